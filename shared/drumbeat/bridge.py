@@ -1,0 +1,162 @@
+"""One async implementation, two faces: a blocking call and its `.aio` twin.
+
+A public method runs on its caller's thread, so users' generators and validators do too. It reaches
+storage only through `on_engine`, which hands work to this process's one engine loop.
+"""
+
+import asyncio
+import concurrent.futures
+import os
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+S = TypeVar("S")
+
+_blocking = ContextVar("drumbeat_blocking", default=False)
+
+
+class LoopThread:
+    """An event loop on a daemon thread, started on first use, and afresh in a forked child."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._retired: list[object] = []
+        self._starting = threading.Lock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.replace)
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            with self._starting:
+                if self._loop is None:
+                    loop = asyncio.new_event_loop()
+                    threading.Thread(target=loop.run_forever, name=self._name, daemon=True).start()
+                    self._loop = loop
+        return self._loop
+
+    def replace(self) -> None:
+        # The old loop is kept, since collecting it would close sockets that a parent process still uses.
+        self._retired.append(self._loop)
+        self._loop = None
+        self._starting = threading.Lock()
+
+    def submit(self, work: Coroutine[Any, Any, R]) -> concurrent.futures.Future[R]:
+        return asyncio.run_coroutine_threadsafe(work, self.loop)
+
+
+ENGINE_THREAD = LoopThread("drumbeat-engine")
+
+
+async def on_engine(work: Coroutine[Any, Any, R]) -> R:
+    """Run `work` on the engine loop. Under a blocking call this blocks, and never suspends."""
+    future = ENGINE_THREAD.submit(work)
+    if not _blocking.get():
+        return await asyncio.wrap_future(future)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # After Ctrl-C, nobody is waiting for it.
+
+
+def block(call: Awaitable[R]) -> R:
+    """Finish a coroutine that awaits nothing but `on_engine`. Safe inside a running loop."""
+    token = _blocking.set(True)
+    try:
+        next(call.__await__())
+    except StopIteration as finished:
+        result: R = finished.value
+        return result
+    finally:
+        _blocking.reset(token)
+    raise TypeError("This needs an event loop: await the call's .aio form.")
+
+
+class Dual(Generic[P, R]):
+    """Call it to block, or await its `.aio`."""
+
+    __slots__ = ("_method",)
+
+    def __init__(self, method: Callable[P, Coroutine[Any, Any, R]]) -> None:
+        self._method = method
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return block(self._method(*args, **kwargs))
+
+    async def aio(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        token = _blocking.set(False)
+        try:
+            return await self._method(*args, **kwargs)
+        finally:
+            _blocking.reset(token)
+
+
+class dual(Generic[S, P, R]):
+    """Decorates an async method to give it both faces."""
+
+    def __init__(self, method: Callable[Concatenate[S, P], Coroutine[Any, Any, R]]) -> None:
+        self._method = method
+        self.__doc__ = method.__doc__
+
+    def __get__(self, instance: S, owner: type | None = None) -> Dual[P, R]:
+        return Dual(partial(self._method, instance))
+
+
+class Stream(Generic[R]):
+    """Use it in `async for`, or await it for a list."""
+
+    def __init__(self, pages: AsyncIterator[list[R]]) -> None:
+        self._pages = pages
+
+    async def __aiter__(self) -> AsyncIterator[R]:
+        async for page in self._pages:
+            for item in page:
+                yield item
+
+    def __await__(self) -> Generator[Any, None, list[R]]:
+        async def collect() -> list[R]:
+            return [item async for item in self]
+
+        return collect().__await__()
+
+
+class DualStream(Generic[P, R]):
+    """Call it to iterate, or use its `.aio` in `async for`."""
+
+    def __init__(self, method: Callable[P, AsyncIterator[list[R]]]) -> None:
+        self._method = method
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[R]:
+        pages = self._method(*args, **kwargs)
+        while (page := block(anext(pages, None))) is not None:
+            yield from page
+
+    def aio(self, /, *args: P.args, **kwargs: P.kwargs) -> Stream[R]:
+        return Stream(self._method(*args, **kwargs))
+
+
+class dual_stream(Generic[S, P, R]):
+    """Decorates an async generator of pages, to give a stream of their items both faces."""
+
+    def __init__(self, method: Callable[Concatenate[S, P], AsyncIterator[list[R]]]) -> None:
+        self._method = method
+        self.__doc__ = method.__doc__
+
+    def __get__(self, instance: S, owner: type | None = None) -> DualStream[P, R]:
+        return DualStream(partial(self._method, instance))
+
+
+async def pages_on_engine(pages: AsyncIterator[R]) -> AsyncIterator[R]:
+    """Iterate, from a public method, an async generator that belongs on the engine loop."""
+
+    async def next_page() -> R | None:
+        return await anext(pages, None)
+
+    while (page := await on_engine(next_page())) is not None:
+        yield page

@@ -1,0 +1,1 @@
+"""The table and queue ports, and their adapters. No job rule lives here."""
