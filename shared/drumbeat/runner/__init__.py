@@ -1,0 +1,1 @@
+"""A local stand-in for the Azure Functions host, and the storage emulator beside it."""
