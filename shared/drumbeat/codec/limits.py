@@ -1,0 +1,67 @@
+"""The limits on a value, checked before anything spends time or memory on it."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from drumbeat.codec.wording import Refusal
+
+MAX_VALUE_BYTES = 256 * 1024
+MAX_CALL_BYTES = 384 * 1024
+MAX_DEPTH = 100
+
+STORE_ELSEWHERE = "Keep the data in a blob or a table, and pass its key."
+TOO_LARGE = f"is over the limit of 256 KiB ({MAX_VALUE_BYTES:,} bytes) of JSON. {STORE_ELSEWHERE}"
+
+
+def by_type(values: list[Any]) -> dict[type, list[Any]]:
+    kinds = set(map(type, values))
+    if len(kinds) == 1:
+        return {kinds.pop(): values}
+    groups: dict[type, list[Any]] = {kind: [] for kind in kinds}
+    for value in values:
+        groups[type(value)].append(value)
+    return groups
+
+
+@lru_cache(maxsize=1024)
+def field_names(kind: type) -> tuple[str, ...] | None:
+    """The fields of a dataclass or a pydantic model; None for any other class."""
+    if is_dataclass(kind):
+        return tuple(field.name for field in fields(kind))
+    model_fields = getattr(kind, "__pydantic_fields__", None)
+    return None if model_fields is None else tuple(model_fields)
+
+
+def check_bounds(value: object) -> None:
+    """Refuse what is surely too large, too deep or used up by reading, a whole level at a time."""
+    level = [value]
+    room = MAX_VALUE_BYTES
+    for _ in range(MAX_DEPTH + 1):
+        below: list[Any] = []
+        for kind, group in by_type(level).items():
+            if kind is int or kind is float:
+                continue
+            if issubclass(kind, (str, bytes, bytearray)):
+                room -= sum(map(len, group))
+            elif issubclass(kind, (list, tuple, dict, set, frozenset, deque)):
+                room -= sum(map(len, group))
+                if room >= 0:
+                    below += chain.from_iterable(group)
+                    if issubclass(kind, Mapping):
+                        below += chain.from_iterable(map(kind.values, group))
+            elif (names := field_names(kind)) is not None:
+                room -= len(group) * len(names)
+                if room >= 0:
+                    below += [getattr(item, name, None) for item in group for name in names]
+            elif issubclass(kind, (Iterator, AsyncIterator)):
+                raise Refusal(f"holds a {kind.__name__}, which can be read only once. Use a list.")
+        if room < 0:
+            raise Refusal(TOO_LARGE)
+        if not below:
+            return
+        level = below
+    raise Refusal(f"is nested over {MAX_DEPTH} levels deep, or contains itself. Flatten it.")
