@@ -1,0 +1,5 @@
+"""The `drumbeat` command."""
+
+from drumbeat.cli.main import main
+
+__all__ = ["main"]

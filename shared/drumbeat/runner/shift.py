@@ -1,0 +1,60 @@
+"""What a worker's listeners and timer share: the call to stop, and patience with storage."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from drumbeat.errors import Unavailable
+
+R = TypeVar("R")
+
+_RETRY_AFTER = 1.0
+_REMIND_AFTER = 60.0
+
+log = logging.getLogger(__name__)
+
+
+class Shift:
+    """One run of a worker, from its start to its stop. It belongs to one event loop."""
+
+    def __init__(self) -> None:
+        self._ended = asyncio.Event()
+        self._complained_at: float | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self._ended.is_set()
+
+    def end(self) -> None:
+        self._ended.set()
+
+    async def rest(self, seconds: float) -> None:
+        """Sleep, but not past the end of the shift."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._ended.wait()
+
+    async def insist(self, request: Callable[[], Awaitable[R]]) -> R | None:
+        """Repeat a request until storage answers. None if the shift ends first."""
+        while True:
+            try:
+                answer = await request()
+            except Unavailable as error:
+                self.complain(error)
+                if self.ended:
+                    return None
+                await self.rest(_RETRY_AFTER)
+            else:
+                if self._complained_at is not None:
+                    self._complained_at = None
+                    log.info("Storage is answering again.")
+                return answer
+
+    def complain(self, error: Unavailable) -> None:
+        """An outage is logged once a minute, however many requests it fails."""
+        now = asyncio.get_running_loop().time()
+        if self._complained_at is None or now - self._complained_at > _REMIND_AFTER:
+            self._complained_at = now
+            log.warning("Waiting for storage: %s", error)
