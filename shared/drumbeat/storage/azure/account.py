@@ -54,7 +54,8 @@ def _from_string(setting: str, text: str, has_credential: bool) -> Account:
     # No error quotes the text: any part of a mangled connection string may be its key.
     if text.startswith("@Microsoft.KeyVault"):
         raise ConfigurationError(
-            f"{setting} is a Key Vault reference that was not resolved. Let the app's identity read the secret."
+            f"{setting} is a Key Vault reference that was not resolved. "
+            "Let the app's identity read the secret."
         )
     pairs = [part.partition("=") for part in text.strip().strip("\"'").split(";") if part.strip()]
     if not all(equals for _, equals, _ in pairs):

@@ -37,15 +37,14 @@ class AccountClock:
         return bounds is not None and abs(self._local() - self.monotonic() - bounds.local_offset) < 1
 
     def observe(self, date: float, sent_at: float) -> None:
-        """A reply dated `date`, cut to the second, has just answered a request sent at monotonic `sent_at`."""
+        """A reply dated `date`, cut to the second, answers a request sent at monotonic `sent_at`."""
         moment = self.monotonic()
         low, high = date - moment, date + 1 - sent_at
         if self._bounds:
             old_low, old_high = self._bounds.at(moment)
-            if low <= old_high and high >= old_low - _NARROWEST:
-                low, high = max(low, old_low), min(high, old_high)
-            elif low - 1 <= old_high and high >= old_low:
-                low = max(low, old_low)  # Only the upper bound was wrong.
+            if high >= old_low - _NARROWEST:  # Or else the account's clock went back.
+                high = min(high, old_high) if low <= old_high else high
+                low = max(low, old_low)
         self._bounds = _Bounds(low, high, moment, self._local() - moment)
 
     def now(self) -> float:

@@ -35,7 +35,7 @@ def identity_for(connection: str) -> AsyncTokenCredential:
 
 
 def _has_managed_identity() -> bool:
-    """Functions, App Service and Container Apps announce one. A virtual machine does not, so it must opt in."""
+    """Functions, App Service and Container Apps announce one. A virtual machine must opt in."""
     chosen = settings.setting("AZURE_TOKEN_CREDENTIALS") or ""
     announced = os.environ.get("IDENTITY_ENDPOINT") or os.environ.get("MSI_ENDPOINT")
     return bool(announced) or chosen.lower() == "managedidentitycredential"

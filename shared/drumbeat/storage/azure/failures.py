@@ -29,7 +29,8 @@ def translate(error: Exception, account: Account, service: Service, skew: float)
     answer = f"{place} answered {status} {code}".strip()
     if code in _ABSENT:
         return Absent(f"{answer}. After a deletion, Azure keeps the name blocked for about a minute.")
-    if status in (404, 409, 412) or code in ("PopReceiptMismatch", "QueueAlreadyExists") or status == 204:
+    # A 404 with no code is not the service's. A 204 is how it says that a queue exists already.
+    if (code and status in (404, 409)) or status in (204, 412) or code == "PopReceiptMismatch":
         return Refused(f"{answer}.")
     if status in (401, 403) or code in ("InvalidAuthenticationInfo", "AccountIsDisabled"):
         return Unavailable(f"{answer}. {_access_advice(code, account, service, skew)}")

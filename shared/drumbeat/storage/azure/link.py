@@ -27,6 +27,8 @@ _QUEUE_API_VERSION = "2021-02-12"
 # The SDKs log each request twice at INFO, which the Functions host would send on and bill for.
 _http_log = logging.getLogger("drumbeat.storage.http")
 _http_log.setLevel(logging.WARNING)
+# Likewise their spans, which only an option on each call turns off.
+UNTRACED: dict[str, Any] = {"tracing_options": {"enabled": False}}
 
 
 class Clients:
@@ -114,7 +116,7 @@ class Link:
         kind: str,
         send: Callable[[], Awaitable[R]],
         name: str,
-        create: Callable[[], Awaitable[object]],
+        create: Callable[..., Awaitable[object]],
     ) -> R:
         """A write that makes its table or queue if need be: once, however many find it missing together."""
         creations = self._creations[service, name]
@@ -123,7 +125,7 @@ class Link:
         async with self.clients.creating:
             if self._creations[service, name] == creations:
                 with suppress(Refused):  # Another process made it first.
-                    await self.request(service, "create", create)
+                    await self.request(service, "create", lambda: create(**UNTRACED))
                 self._creations[service, name] += 1
         return await self.request(service, kind, send)
 

@@ -7,7 +7,7 @@ from azure.storage.queue.aio import QueueClient
 
 from drumbeat.storage import limits
 from drumbeat.storage.azure.failures import Absent
-from drumbeat.storage.azure.link import Link
+from drumbeat.storage.azure.link import UNTRACED, Link
 from drumbeat.storage.ports import Message, Refused
 
 R = TypeVar("R")
@@ -27,7 +27,9 @@ class AzureQueue:
         await self._link.request_creating(
             "queue",
             "send",
-            lambda: client.send_message(text, visibility_timeout=delay or None, time_to_live=_NEVER_EXPIRES),
+            lambda: client.send_message(
+                text, visibility_timeout=delay or None, time_to_live=_NEVER_EXPIRES, **UNTRACED
+            ),
             self._name,
             client.create_queue,
         )
@@ -37,7 +39,9 @@ class AzureQueue:
         limits.check_delay(invisible_for, least=1)
 
         async def first_page(client: QueueClient) -> list[Message]:
-            pages = client.receive_messages(messages_per_page=count, visibility_timeout=invisible_for)
+            pages = client.receive_messages(
+                messages_per_page=count, visibility_timeout=invisible_for, **UNTRACED
+            )
             page = await anext(pages.by_page(), None)
             return [_message(received) async for received in page] if page else []
 
@@ -48,7 +52,7 @@ class AzureQueue:
         renewed = await self._unless_gone(
             "extend",
             lambda client: client.update_message(
-                message.id, message.receipt, visibility_timeout=invisible_for
+                message.id, message.receipt, visibility_timeout=invisible_for, **UNTRACED
             ),
         )
         if renewed is not None:
@@ -56,15 +60,17 @@ class AzureQueue:
         return renewed is not None
 
     async def delete(self, message: Message) -> None:
-        await self._unless_gone("delete", lambda client: client.delete_message(message.id, message.receipt))
+        await self._unless_gone(
+            "delete", lambda client: client.delete_message(message.id, message.receipt, **UNTRACED)
+        )
 
     async def peek(self, count: int) -> list[Message]:
         limits.check_message_count(count)
-        peeked = await self._unless_gone("peek", lambda client: client.peek_messages(count))
+        peeked = await self._unless_gone("peek", lambda client: client.peek_messages(count, **UNTRACED))
         return [_message(message) for message in peeked or ()]
 
     async def count(self) -> int:
-        properties = await self._unless_gone("count", lambda client: client.get_queue_properties())
+        properties = await self._unless_gone("count", lambda client: client.get_queue_properties(**UNTRACED))
         return 0 if properties is None else properties.approximate_message_count or 0
 
     async def _unless_gone(self, kind: str, send: Callable[[QueueClient], Awaitable[R]]) -> R | None:

@@ -9,7 +9,7 @@ from azure.data.tables import EdmType, EntityProperty, TableEntity, UpdateMode
 
 from drumbeat.storage import limits
 from drumbeat.storage.azure.failures import Absent
-from drumbeat.storage.azure.link import Link
+from drumbeat.storage.azure.link import UNTRACED, Link
 from drumbeat.storage.ports import ANY_ETAG, MAX_PAGE, Condition, Entity, Page, Refused, Value, Write
 
 _OPERATIONS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -34,7 +34,7 @@ class AzureTable:
         client = self._link.clients.table(self._name)
         try:
             row = await self._link.request(
-                "table", "get", lambda: client.get_entity(partition, key, select=_columns(select))
+                "table", "get", lambda: client.get_entity(partition, key, select=_columns(select), **UNTRACED)
             )
         except (Absent, Refused):
             return None
@@ -49,9 +49,9 @@ class AzureTable:
         async def send() -> list[Any]:
             operations = [_operation(partition, write) for write in writes]
             if len(operations) > 1:
-                return await client.submit_transaction(operations)
+                return await client.submit_transaction(operations, **UNTRACED)
             verb, row, options = operations[0]
-            return [await getattr(client, f"{verb}_entity")(row, **options)]
+            return [await getattr(client, f"{verb}_entity")(row, **options, **UNTRACED)]
 
         kind = writes[0].kind if len(writes) == 1 else "transact"
         replies = await self._link.request_creating("table", kind, send, self._name, client.create_table)
@@ -76,6 +76,7 @@ class AzureTable:
             parameters={str(n): value for n, (_, _, value) in enumerate(terms)},
             results_per_page=limit,
             select=_columns(select),
+            **UNTRACED,
         )
         pages: Any = rows.by_page(more)  # type: ignore[arg-type]  # A table's token is a dict.
         try:

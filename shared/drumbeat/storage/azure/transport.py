@@ -15,7 +15,7 @@ from drumbeat.storage.azure.clock import AccountClock
 CONNECT_TIMEOUT = 3
 
 
-class Transport(AioHttpTransport):
+class Transport(AioHttpTransport):  # type: ignore[misc]  # The SDK exports it lazily, untyped.
     """Reads proxy settings once, where aiohttp would for every request, and shows each reply to the clock."""
 
     def __init__(self, endpoint: str, clock: AccountClock, *, local: bool) -> None:
@@ -30,7 +30,7 @@ class Transport(AioHttpTransport):
         self._clock = clock
         self._proxy = None if local else _proxy_for(endpoint)
 
-    async def send(self, request: Any, **options: Any) -> Any:  # type: ignore[override]
+    async def send(self, request: Any, **options: Any) -> Any:
         sent_at = self._clock.monotonic()
         response = await super().send(request, proxy=self._proxy, **options)
         # A proxy's own error page has no request id, and its Date is not the account's.
