@@ -62,14 +62,13 @@ def environment() -> dict[str, str]:
 
 def connection_string(name: str = DEFAULT_CONNECTION) -> str | None:
     """None if nothing names an account, or if it is named in parts, such as `NAME__accountName`."""
-    values: Mapping[str, str] = os.environ
-    if not _names_account(values, name):
-        values = environment()
-    if not _names_account(values, name):
-        return _dev_connection()
-    text = _find(values, name)
-    # The file's values may have been copied into the environment, as Core Tools does.
-    if _is_development(text) and _is_development(_find(environment(), name)):
+    saved = environment()
+    # The file's values may have been copied into the environment, as Core Tools does. They still rank second.
+    exported = {key: value for key, value in os.environ.items() if _find(saved, key) != value}
+    if _names_account(exported, name):
+        return _find(exported, name)
+    text = _find(saved, name)
+    if _is_development(text) or not _names_account(saved, name):
         return _dev_connection() or text
     return text
 
@@ -89,7 +88,7 @@ def _dev_connection() -> str | None:
 def _find(values: Mapping[str, str], name: str) -> str | None:
     if value := values.get(name):
         return value
-    wanted = name.lower()
+    wanted = name.lower().replace(":", "__")
     return next((values[key] for key in values if key.lower().replace(":", "__") == wanted), None) or None
 
 

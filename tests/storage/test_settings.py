@@ -65,6 +65,8 @@ def test_a_running_dev_server_is_found_unless_a_real_account_is_named(monkeypatc
     assert setting(STORAGE) == "real"
     monkeypatch.setenv(f"{STORAGE}__accountName", "other")
     assert setting(STORAGE) is None
+    monkeypatch.setenv(STORAGE, "real")  # As when the file's values are copied into the environment.
+    assert setting(STORAGE) is None
 
 
 def test_reading_settings_imports_no_library():
