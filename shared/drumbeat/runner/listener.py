@@ -71,7 +71,9 @@ class Listener:
         pauses = back_off(self._rules.max_polling_interval)
         async with asyncio.TaskGroup() as tasks:
             while not self._shift.ended:
-                messages = await self._receive()
+                messages = await self._slots.fill(self._receive, self._rules.batch_size, self._rank)
+                self._in_hand += len(messages)
+                self._found_nothing = not messages
                 for message in messages:
                     tasks.create_task(self._process(message))
                 if not messages:
@@ -82,16 +84,10 @@ class Listener:
                     self._one_ended.clear()
                     await self._one_ended.wait()
 
-    async def _receive(self) -> list[Message]:
-        count = await self._slots.take(self._rules.batch_size, self._rank)
-        messages = None
-        if not self._shift.ended:
-            messages = await self._shift.insist(lambda: self._queue.receive(count, INVISIBLE_FOR))
-        messages = messages or []
-        self._slots.give(count - len(messages))
-        self._in_hand += len(messages)
-        self._found_nothing = not messages
-        return messages
+    async def _receive(self, count: int) -> list[Message]:
+        if self._shift.ended:
+            return []
+        return await self._shift.insist(lambda: self._queue.receive(count, INVISIBLE_FOR)) or []
 
     async def _process(self, message: Message) -> None:
         try:
@@ -99,7 +95,7 @@ class Listener:
         finally:
             self._in_hand -= 1
             self._found_nothing = False
-            self._slots.give(1)
+            self._slots.release()
             self._one_ended.set()
 
     async def _settle(self, message: Message) -> None:
