@@ -41,7 +41,7 @@ class Triggers:
         self._jobs = jobs
         self.host_json = HostJson.read()
         self.host_json.check_timeout(jobs.host.longest_timeout)
-        self.blueprint = func.Blueprint()
+        self.blueprint = func.Blueprint()  # type: ignore[no-untyped-call]
         # Every function is registered here. One for HTTP needs no attribute: the runner does not call it.
         self.timer = self._add_timer()
         self.queues = [(lane, self._add_queue(lane)) for lane in jobs.host.lanes]

@@ -19,7 +19,7 @@ from drumbeat.errors import ConfigurationError
 from drumbeat.runner.azurite import Azurite, Ports
 from drumbeat.runner.loading import locate
 from drumbeat.runner.logs import configure_logs
-from drumbeat.runner.processes import CANNOT_START, SHORTEST_LIFE, Child, WorkerOptions, stop_all
+from drumbeat.runner.processes import CANNOT_START, SHORTEST_LIFE, Child, WorkerOptions, kill_all, stop_all
 from drumbeat.runner.signals import on_stop_signal
 
 _FOLDER = settings.DEV_FILE.parent
@@ -72,8 +72,7 @@ def _serve(options: DevOptions, azurite: Azurite) -> None:
 
     def abort() -> None:
         _withdraw()
-        for child in children:
-            child.kill()
+        kill_all(children)
 
     on_stop_signal(stopping.set, abort)
     waiting_for_a_fix = False

@@ -62,7 +62,7 @@ def run_children(options: WorkerOptions, count: int) -> None:
     _ = jobs.engine
     children: list[Child] = []
     stopping = threading.Event()
-    on_stop_signal(stopping.set, abort=lambda: [child.kill() for child in children])
+    on_stop_signal(stopping.set, abort=lambda: kill_all(children))
     try:
         children += (Child(options) for _ in range(count))
         while children and not stopping.is_set():
@@ -84,6 +84,11 @@ def stop_all(children: Sequence["Child"]) -> None:
         child.stop()
     for child in children:
         child.wait()
+
+
+def kill_all(children: Sequence["Child"]) -> None:
+    for child in children:
+        child.kill()
 
 
 class Child:
