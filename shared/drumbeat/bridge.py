@@ -130,15 +130,15 @@ class DualStream(Generic[P, R]):
     """Call it to iterate, or use its `.aio` in `async for`."""
 
     def __init__(self, method: Callable[P, AsyncIterator[list[R]]]) -> None:
-        self._method = method
+        self.pages = method
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[R]:
-        pages = self._method(*args, **kwargs)
+        pages = self.pages(*args, **kwargs)
         while (page := block(anext(pages, None))) is not None:
             yield from page
 
     def aio(self, /, *args: P.args, **kwargs: P.kwargs) -> Stream[R]:
-        return Stream(self._method(*args, **kwargs))
+        return Stream(self.pages(*args, **kwargs))
 
 
 class dual_stream(Generic[S, P, R]):

@@ -63,9 +63,7 @@ class HostJson:
             max_dequeue_count=values.number(f"{queues}maxDequeueCount", self.max_dequeue_count, 1),
             visibility_timeout=values.span(f"{queues}visibilityTimeout", self.visibility_timeout, 0),
             message_encoding=values.choice(f"{queues}messageEncoding", "base64", "none"),
-            function_timeout=(
-                math.inf if unlimited else values.span("functionTimeout", self.function_timeout, 1)
-            ),
+            function_timeout=(math.inf if unlimited else values.span("functionTimeout", self.function_timeout, 1)),
         )
 
 

@@ -15,9 +15,7 @@ def seconds(duration: Duration, option: str, *, positive: bool = False) -> float
         raise ConfigurationError(f"{option}={duration!r} is not a duration. Pass a timedelta or seconds.")
     if not 0 <= value <= _LONGEST or (positive and value == 0):
         least = "above zero" if positive else "of zero or more"
-        raise ConfigurationError(
-            f"{option}={duration!r} is out of range. Pass a duration {least}, up to 1,000 years."
-        )
+        raise ConfigurationError(f"{option}={duration!r} is out of range. Pass a duration {least}, up to 1,000 years.")
     return float(value)
 
 

@@ -38,11 +38,12 @@ class Parameter:
 class Signature:
     """Stores a call as a JSON object of the arguments given, by parameter name."""
 
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
+    def __init__(self, function: Callable[..., Any], name: str, returns: Any = None) -> None:
+        """`returns` is the stored result's type, where that is not what the function itself returns."""
         self._job = name
         self._signature = inspect.signature(function)
         self._scope = Scope(function)
-        self._yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        self._returns = returns
         self._declared = dict(self._signature.parameters)
         self._positional = self._names(_Declared.POSITIONAL_ONLY, _Declared.POSITIONAL_OR_KEYWORD)
         self._keywords = frozenset(self._names(_Declared.POSITIONAL_OR_KEYWORD, _Declared.KEYWORD_ONLY))
@@ -211,7 +212,7 @@ class Signature:
 
     def _new_codec(self, name: str) -> ValueCodec:
         if name == "return":
-            annotation = Any if self._yields else self._scope.resolve(self._signature.return_annotation)
+            annotation = self._returns or self._scope.resolve(self._signature.return_annotation)
         else:
             annotation = gathered(self._declared[name], self._scope.resolve(self._declared[name].annotation))
         return ValueCodec(annotation, self._what(name))

@@ -135,6 +135,6 @@ class Storage(Protocol):
         """The account's clock, to within a second. Any thread may call this, and it is cheap."""
 
     async def sync_clock(self) -> None:
-        """Make `now` trustworthy. Costs one request if none has been answered yet, and none after that."""
+        """Make `now` trustworthy. Costs a request only at first, and after the local clock jumps."""
 
     async def close(self) -> None: ...

@@ -1,0 +1,220 @@
+"""A batch's row, and how a batch comes to an end. `filling.py` puts the jobs in."""
+
+import heapq
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from drumbeat.engine import documents, enqueue, layout, ledger, lookup
+from drumbeat.engine.catalog import Request
+from drumbeat.engine.concurrency import each
+from drumbeat.engine.core import LEASE, TICK, Engine, log
+from drumbeat.engine.documents import Document
+from drumbeat.engine.ids import SHARDS, home_shard
+from drumbeat.engine.span import Span
+from drumbeat.errors import NotFound
+from drumbeat.storage.reading import past, take
+
+FILLER_DIED = "The batch is incomplete: the process that was filling it died or lost touch with storage."
+_LONGEST_UNWATCHED = 900.0
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    name: str
+    created: float
+    wake: float  # When the tick must look at it: to see that it is alive, or to purge it.
+    then: Request | None = None
+    producer: str = ""
+    shards: tuple[int, ...] = tuple(SHARDS)
+    skipped: int = 0
+    error: str = ""
+    cancelled: bool = False
+    fences: tuple[str, ...] = ()
+    filler: str = ""  # Empty once it is sealed.
+    # Until when each process that may add or revive jobs is trusted to be alive. The filler is one.
+    holds: dict[str, float] = field(default_factory=dict)
+    finished: float = 0
+    then_group: str = ""  # The id of a `then` that is owed, and perhaps not stored yet.
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.finished) and not self.holds
+
+    def error_at(self, now: float) -> str:
+        return self.error or (FILLER_DIED if self.holds.get(self.filler, now) < now else "")
+
+    def held(self, token: str, now: float) -> "Record":
+        return replace(self, holds={**self.holds, token: now + LEASE}, wake=now + LEASE + 1)
+
+    def released(self, *tokens: str) -> "Record":
+        return replace(self, holds={token: until for token, until in self.holds.items() if token not in tokens})
+
+
+def row(batch: str) -> Document[Record]:
+    key = layout.batch_key(batch)
+
+    def entries(record: Record) -> list[str]:
+        at_rest = record.is_finished and not record.then_group
+        return [layout.entry(layout.PURGES if at_rest else layout.WAKES, record.wake, key)]
+
+    return Document(layout.partition(home_shard(batch)), key, Record, entries)
+
+
+async def amend(engine: Engine, batch: str, change: Callable[[Record], Record]) -> Record | None:
+    return await row(batch).update(engine, lambda old: old and change(old))
+
+
+async def require(engine: Engine, batch: str) -> Record:
+    if record := await row(batch).get(engine):
+        return record
+    raise NotFound(f"There is no batch {batch}. Check the id and the namespace; it may have been purged.")
+
+
+async def _first_open(engine: Engine, batch: str, shard: int) -> tuple[int, str] | None:
+    index = layout.index("open")
+    prefix = index + layout.group_spans(batch)
+    rows = await take(engine.table, layout.partition(shard), prefix, past(prefix), 1)
+    return (shard, rows[0].key.removeprefix(index)) if rows else None
+
+
+def _purge_time(engine: Engine, finished: float) -> float:
+    return finished + max(2 * TICK, min(engine.catalog.retention, engine.catalog.failed_retention))
+
+
+async def finish_if_done(engine: Engine, batch: str, likely_open: int | None = None) -> tuple[int, str] | None:
+    """Returns the shard and key of an unfinished span, if it meets one."""
+    if likely_open is not None and (unfinished := await _first_open(engine, batch, likely_open)):
+        return unfinished
+    document = row(batch)
+    while True:
+        # Read first: whoever adds or revives jobs after this changes the row, and the swap fails.
+        stored = await engine.table.get(document.partition, document.key)
+        record = documents.read(stored, Record)
+        if record is None or record.holds:
+            return None
+        if record.finished:
+            break
+        for unfinished in await each(record.shards, lambda shard: _first_open(engine, batch, shard)):
+            if unfinished:
+                return unfinished
+        await _deliver_then(engine, batch, record)
+        if record.then_group:
+            continue
+        now = engine.now()
+        owed = engine.ids.group(now) if record.then and not record.error else ""
+        done = replace(record, finished=now, then_group=owed, wake=now + TICK if owed else _purge_time(engine, now))
+        if await document.swap(engine, stored, record, done):
+            await _deliver_then(engine, batch, done)
+            await _log_summary(engine, batch, done)
+            return None
+    await _deliver_then(engine, batch, record)
+    return None
+
+
+async def _deliver_then(engine: Engine, batch: str, record: Record) -> None:
+    def delivered(fresh: Record) -> Record:
+        if fresh.then_group != record.then_group:
+            return fresh
+        wake = _purge_time(engine, fresh.finished) if fresh.is_finished else fresh.wake
+        return replace(fresh, then_group="", wake=wake)
+
+    if record.then and record.then_group:
+        await enqueue.deliver(engine, record.then_group, engine.now(), [record.then])
+        await amend(engine, batch, delivered)
+
+
+async def _log_summary(engine: Engine, batch: str, record: Record) -> None:
+    states = (await ledger.total(engine, batch, record.shards)).by_state()
+    summary = f"{states['succeeded']:,} of {states.total():,} succeeded"
+    note = f" {record.error}" if record.error else ""
+    log.info("Batch %s of %s: %s.%s", batch, record.name, summary, note, extra={"batch_id": batch})
+
+
+async def attend(engine: Engine, batch: str) -> None:
+    """The tick's look at a batch, in case whoever was filling, reviving or ending it died."""
+    now = engine.now()
+
+    def without_the_dead(record: Record) -> Record:
+        dead = [token for token, until in record.holds.items() if until < now]
+        return replace(record.released(*dead), error=record.error_at(now), finished=0) if dead else record
+
+    await amend(engine, batch, without_the_dead)
+    wake = now + TICK
+    if unfinished := await finish_if_done(engine, batch):
+        summaries = await lookup.get_summaries(engine, unfinished[0], [unfinished[1]])
+        wake = max([wake, *(summary.head.wake for summary in summaries if summary.head.state == "scheduled")])
+
+    def watched(record: Record) -> Record:
+        if record.is_finished and not record.then_group:
+            return record
+        patience = 0 if record.holds else min(_LONGEST_UNWATCHED, (now - record.created) / 4)
+        return replace(record, wake=max(wake, now + patience))
+
+    await amend(engine, batch, watched)
+
+
+@dataclass
+class Reviving:
+    """Keeps a batch from finishing while jobs of it are brought back, one span after another."""
+
+    engine: Engine
+    batch: str
+    token: str
+    renewed: float = float("-inf")
+    revived_any: bool = False
+
+    async def hold(self) -> None:
+        if (now := self.engine.now()) - self.renewed > LEASE / 4:
+            await amend(self.engine, self.batch, lambda record: record.held(self.token, now))
+            self.renewed = now
+
+    async def release(self) -> None:
+        def released(record: Record) -> Record:
+            record = record.released(self.token)
+            if self.revived_any:
+                return replace(record, finished=0)
+            return replace(record, wake=_purge_time(self.engine, record.finished)) if record.is_finished else record
+
+        await amend(self.engine, self.batch, released)
+        await finish_if_done(self.engine, self.batch)
+
+
+@asynccontextmanager
+async def reviving(engine: Engine) -> AsyncIterator[Callable[[str], Reviving]]:
+    """After an error the holds are left to lapse, which reopens their batches."""
+    held: dict[str, Reviving] = {}
+    yield lambda batch: held.setdefault(batch, Reviving(engine, batch, engine.ids.token()))
+    await each(held.values(), Reviving.release)
+
+
+async def results(engine: Engine, batch: str) -> AsyncIterator[list[tuple[str, bytes]]]:
+    """Pages of (job name, result) for the jobs that succeeded, in input order."""
+    record = await require(engine, batch)
+    prefix = layout.group_spans(batch)
+    scans = {
+        shard: lookup.scan_spans(engine, shard, prefix, past(prefix), [("state", "eq", "succeeded")])
+        for shard in record.shards
+    }
+    fronts: list[tuple[str, int, Span]] = []
+    waiting: list[tuple[int, str, bytes]] = []
+
+    async def advance(shard: int) -> None:
+        if span := await anext(scans[shard], None):
+            heapq.heappush(fronts, (span.key, shard, span))
+
+    await each(scans, advance)
+    while fronts:
+        _, shard, span = heapq.heappop(fronts)
+        for item in span.items:
+            heapq.heappush(waiting, (item.position, span.head.name, item.result or b""))
+        await advance(shard)
+        # No span holds a job from before the position in its key.
+        page = []
+        horizon = layout.start_of(fronts[0][0]) if fronts else float("inf")
+        while waiting and waiting[0][0] < horizon:
+            page.append(heapq.heappop(waiting)[1:])
+        if page:
+            yield page

@@ -1,0 +1,254 @@
+"""Turning requests into spans."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from drumbeat.engine import commit, keys, layout, lookup, transitions
+from drumbeat.engine.catalog import Options, Request
+from drumbeat.engine.concurrency import each
+from drumbeat.engine.core import OVERLAP, Engine
+from drumbeat.engine.ids import SHARDS, JobId, home_shard, made_at
+from drumbeat.engine.span import MOST_JOBS, Head, Item, Piece, Span
+from drumbeat.errors import Conflict, Unavailable
+from drumbeat.options import PRIORITIES
+from drumbeat.storage.ports import Entity, Write
+from drumbeat.storage.reading import get_many
+
+_DEADLINE = 9.0
+_BYTES_LIKE_A_JOB = 4000
+
+
+class Accepted(NamedTuple):
+    job: JobId
+    created: bool
+
+
+class Superseded(Exception):
+    """A later run of the same producer has taken over its batch."""
+
+
+Answer = Accepted | Conflict
+
+
+class _Draft(NamedTuple):
+    head: Head
+    item: Item
+    identity: str
+
+
+@dataclass(frozen=True)
+class Target:
+    """The group that requests go into. Delays count from `origin`."""
+
+    engine: Engine
+    group: str
+    origin: float
+    batch: bool = False
+    listed: bool = False
+    fence: str = ""  # A row that must exist in each shard written to.
+
+    def shard_of(self, position: int) -> int:
+        return (home_shard(self.group) + position // MOST_JOBS) % len(SHARDS)
+
+    def head(self, options: Options) -> Head:
+        now = self.engine.now()
+        return Head(
+            options.name,
+            options.queue,
+            options.priority,
+            "queued",
+            enqueued=now,
+            due=max(options.at, self.origin + options.delay),
+            batch=self.batch,
+            keyed=options.keyed,
+            tenant=options.tenant,
+            retry=options.retry,
+            expires=options.expires_at or (options.expires_in and now + options.expires_in),
+            scheduled_for=options.scheduled_for,
+            step=options.spacing,
+            after=options.after,
+            awaits=options.after,
+            listed=self.listed,
+        )
+
+    async def insert(self, shard: int, pieces: Sequence[Piece], guards: commit.Guards) -> list[Span]:
+        fence = [Write("merge", self.fence, {"used": True})] if self.fence else []
+        result = await commit.insert(self.engine, shard, self.group, pieces, guards, fence)
+        if fence and not result.complete and not await self.engine.table.get(layout.partition(shard), self.fence):
+            raise Superseded("Another run of this producer has taken over its batch.")
+        if self.engine.now() - made_at(self.group) > OVERLAP / 2:
+            # It landed so late that the tick's search for unlisted spans may have passed its key.
+            for span in result.written:
+                await commit.change(self.engine, span, transitions.listed)
+        return result.written
+
+
+async def store(target: Target, requests: Sequence[Request], first_position: int = 0) -> dict[int, Answer]:
+    """Store requests at consecutive positions. Answers for the keyed ones: the others are all created."""
+    plain: dict[tuple[Options, int], list[Item]] = defaultdict(list)
+    keyed: dict[int, list[_Draft]] = defaultdict(list)
+    heads = {options: target.head(options) for options in dict.fromkeys(r.options for r in requests)}
+    for position, request in enumerate(requests, first_position):
+        item = Item(position, request.args, request.context, request.key_row)
+        if request.key_row:
+            keyed[home_shard(request.key_row)].append(_Draft(heads[request.options], item, request.identity))
+        else:
+            plain[request.options, position // MOST_JOBS].append(item)
+    pieces: dict[int, list[Piece]] = defaultdict(list)
+    for (options, _), items in plain.items():
+        pieces[target.shard_of(items[0].position)].append(
+            transitions.waiting(heads[options], items, target.engine.now())
+        )
+    answers: dict[int, Answer] = {}
+
+    async def store_in(shard: int) -> None:
+        if shard in pieces and not await target.insert(shard, pieces[shard], {}):
+            raise Unavailable("Storage refused a new row for no reason that it shows.")
+        if shard in keyed:
+            answers.update(await _store_keyed(target, shard, keyed[shard]))
+
+    await each(sorted({*pieces, *keyed}), store_in)
+    return answers
+
+
+def _wish(draft: _Draft) -> Head:
+    head = draft.head
+    return replace(head, due=head.due_of(draft.item), step=0) if head.step else head
+
+
+def _merged(first: _Draft, duplicate: _Draft) -> _Draft:
+    head, other = _wish(first), _wish(duplicate)
+    best = replace(
+        head,
+        due=min(head.due, other.due),
+        priority=min(head.priority, other.priority, key=PRIORITIES.index),
+        expires=max(head.expires, other.expires) if head.expires and other.expires else 0,
+    )
+    return first if best == head or head.keyed == "key" else first._replace(head=best)
+
+
+def _clash(draft: _Draft, identity: object, awaits: str, job: object) -> Conflict | None:
+    if draft.head.keyed == "key" and identity != draft.identity:
+        key = draft.item.context.key if draft.item.context else ""
+        return Conflict(f"key={key!r} already names job {job}, with other arguments. Use a new key for a new job.")
+    if draft.head.keyed == "unique" and draft.head.awaits not in ("", awaits):
+        return Conflict(
+            f"This call would merge into job {job}, which does not wait for job {draft.head.awaits}. "
+            "Cancel that job, or enqueue without after=."
+        )
+    return None
+
+
+async def _store_keyed(target: Target, shard: int, drafts: list[_Draft]) -> dict[int, Answer]:
+    todo: dict[str, _Draft] = {}
+    duplicates: list[tuple[_Draft, _Draft]] = []
+    for draft in drafts:
+        if (first := todo.setdefault(draft.item.key_row, draft)) is not draft:
+            todo[draft.item.key_row] = _merged(first, draft)
+            duplicates.append((draft, first))
+    answers: dict[int, Answer] = {}
+    for conflicts in count(1):
+        await _Round(target, shard, answers).run(list(todo.values()))
+        if not (todo := {key: draft for key, draft in todo.items() if draft.item.position not in answers}):
+            break
+        await target.engine.back_off(conflicts)
+    for draft, first in duplicates:
+        answer = answers[first.item.position]
+        if isinstance(answer, Accepted):
+            answer = _clash(draft, first.identity, first.head.awaits, answer.job) or Accepted(answer.job, False)
+        answers[draft.item.position] = answer
+    return answers
+
+
+class _Round:
+    """One try at keyed drafts. Those that lose a race stay unanswered."""
+
+    def __init__(self, target: Target, shard: int, answers: dict[int, Answer]) -> None:
+        self.target = target
+        self.shard = shard
+        self.answers = answers
+        self.new: dict[Head, list[Item]] = defaultdict(list)
+        self.guards: dict[int, Write] = {}
+        self.merges: dict[str, tuple[Span, dict[JobId, _Draft]]] = {}
+
+    async def run(self, drafts: list[_Draft]) -> None:
+        engine = self.target.engine
+        wanted = (draft.item.key_row for draft in drafts)
+        rows = await get_many(engine.table, layout.partition(self.shard), wanted, keys.HOLDER_COLUMNS)
+        unique = (rows.get(draft.item.key_row) for draft in drafts if draft.head.keyed == "unique")
+        spans = await lookup.locate_all(engine, (job for row in unique for job in keys.holders(row).values()))
+        for draft in drafts:
+            self._place(draft, rows.get(draft.item.key_row), spans)
+        await each(self.merges.values(), lambda merge: self._hasten(*merge))
+        if self.new:
+            pieces = [transitions.waiting(head, items, engine.now()) for head, items in self.new.items()]
+            for span in await self.target.insert(self.shard, pieces, self.guards):
+                group = span.group
+                for item in span.items:
+                    self.answers[item.position] = Accepted(JobId(group, self.shard, item.position), True)
+
+    def _place(self, draft: _Draft, row: Entity | None, spans: dict[JobId, Span]) -> None:
+        head, item = draft.head, draft.item
+        if head.keyed == "key" and row and (job := keys.holders(row).get(keys.SEATS[0])):
+            self.answers[item.position] = _clash(draft, row.fields.get("identity"), "", job) or Accepted(job, False)
+            return
+        vacancy = keys.vacancy(row, spans)
+        if job := vacancy.not_begun:
+            if clash := _clash(draft, "", spans[job].head.after, job):
+                self.answers[item.position] = clash
+            else:
+                self.merges.setdefault(spans[job].key, (spans[job], {}))[1][job] = draft
+        elif vacancy.seat:
+            job = JobId(self.target.group, self.shard, item.position)
+            self.guards[item.position] = keys.take_seat(item.key_row, row, vacancy.seat, job, draft.identity)
+            follower = replace(head, follows=vacancy.follows) if vacancy.follows else head
+            self.new[follower].append(replace(item, seat=vacancy.seat))
+
+    async def _hasten(self, span: Span, drafts: dict[JobId, _Draft]) -> None:
+        engine = self.target.engine
+        wishes = {job.position: _wish(draft) for job, draft in drafts.items()}
+        pieces = transitions.hastened(span, wishes, engine.now())
+        if not pieces or (await commit.commit(engine, span, pieces)).complete:
+            self.answers.update({draft.item.position: Accepted(job, False) for job, draft in drafts.items()})
+
+
+async def check_awaited(engine: Engine, options: Options) -> None:
+    if options.after:
+        await lookup.require(engine, JobId.parse(options.after))
+
+
+async def enqueue(engine: Engine, request: Request) -> Accepted:
+    """Store one job, in the same write as any others that are waiting with the same options."""
+
+    async def flush(requests: list[Request]) -> list[Answer]:
+        try:
+            async with asyncio.timeout(_DEADLINE):
+                await engine.storage.sync_clock()
+                await check_awaited(engine, request.options)
+                now = engine.now()
+                target = Target(engine, engine.ids.group(now), now)
+                answers = await store(target, requests)
+        except TimeoutError:
+            raise Unavailable(
+                f"Storage did not answer within {_DEADLINE:.0f} s, so the job may or may not be stored. "
+                "Check that the account can be reached; using(key=...) makes it safe to enqueue again."
+            ) from None
+        return [
+            answers.get(position) or Accepted(JobId(target.group, target.shard_of(position), position), True)
+            for position in range(len(requests))
+        ]
+
+    weight = 1 + len(request.args) // _BYTES_LIKE_A_JOB
+    accepted: Accepted = await engine.enqueues.submit(request.options, request, flush, weight)
+    return accepted
+
+
+async def deliver(engine: Engine, group: str, origin: float, requests: Sequence[Request]) -> None:
+    """Store jobs under ids that were recorded beforehand, so that doing it twice adds nothing."""
+    await store(Target(engine, group, origin, listed=True), requests)

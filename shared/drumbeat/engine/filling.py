@@ -1,0 +1,216 @@
+"""Streaming requests into a batch, in bounded memory, while the caller's thread is still making them."""
+
+import asyncio
+from collections import Counter, deque
+
+from msgspec.structs import replace
+
+from drumbeat.context import JobContext
+from drumbeat.engine import batches, control, enqueue, layout, lookup
+from drumbeat.engine.catalog import Options, Request
+from drumbeat.engine.concurrency import each
+from drumbeat.engine.core import Engine
+from drumbeat.engine.ids import SHARDS, JobId, digest, home_shard
+from drumbeat.engine.span import MOST_JOBS
+from drumbeat.errors import Conflict
+from drumbeat.storage.ports import Write
+from drumbeat.storage.reading import past
+
+_BYTES_A_FLUSH = 4_000_000
+_FLUSHES_AT_ONCE = 4
+_LINGER = 1.0
+_HEARTBEAT = 5.0
+
+
+class Filler:
+    """`add` is for the caller's thread. All else is for the engine loop."""
+
+    def __init__(self, engine: Engine, options: Options, producer: JobContext | None) -> None:
+        self._engine = engine
+        self._options = options
+        self._producer = producer
+        self._token = engine.ids.token()
+        # Keyed jobs scatter over the shards, so it takes more of them to fill a transaction in each.
+        self._most = layout.WIDEST_SPAN if options.keyed else 4 * MOST_JOBS
+        self._buffer: deque[Request] = deque()
+        self._bytes = 0
+        self._position = 0
+        self._skipped = 0
+        self._shards: set[int] = set()
+        self._already_in: Counter[str] = Counter()
+        self._flushes: set[asyncio.Task[None]] = set()
+        self._failure: Exception | None = None
+        self._record: batches.Record | None = None
+        self._beat_at = 0.0
+        self._beating = asyncio.Lock()
+        self._sealing = asyncio.Event()
+        self.cancelled = False
+
+    async def name_batch(self) -> str:
+        await self._engine.storage.sync_clock()
+        await enqueue.check_awaited(self._engine, self._options)
+        now = self._engine.now()
+        self.batch = (
+            JobId.parse(self._producer.id or "").produced_batch if self._producer else self._engine.ids.group(now)
+        )
+        return self.batch
+
+    async def begin(self, then: Request | None) -> bool:
+        """False if an earlier run of this producer has filled the whole batch."""
+        now = self._engine.now()
+        self._blank = batches.Record(self._options.name, now, now, then, (self._producer and self._producer.id) or "")
+        if self._producer and not await self._take_over():
+            return False
+        self._pump = asyncio.create_task(self._keep_moving())
+        return True
+
+    def add(self, request: Request) -> bool:
+        """True when it is time to `flush`."""
+        if self._already_in:
+            identity = self._identity(request.options.name, request.options.tenant, request.args)
+            if self._already_in[identity]:
+                self._already_in[identity] -= 1
+                return False
+        self._buffer.append(request)
+        self._bytes += len(request.args)
+        return self._bytes > _BYTES_A_FLUSH or len(self._buffer) >= self._most or self._failure is not None
+
+    async def flush(self) -> None:
+        """Start writing what has been added, and wait only if too much is in flight."""
+        self._start_flushes()
+        while len(self._flushes) > _FLUSHES_AT_ONCE:
+            await asyncio.wait(self._flushes, return_when=asyncio.FIRST_COMPLETED)
+        if self._failure:
+            raise self._failure
+
+    async def seal(self, error: str = "") -> bool:
+        """Store the rest and close the batch. False if an error came before anything was stored."""
+        self._sealing.set()
+        await self._pump
+        self._start_flushes()
+        if self._flushes:
+            await asyncio.wait(self._flushes)
+        if self._failure and not error:
+            await self.seal(f"{type(self._failure).__name__}: {self._failure}")
+            raise self._failure
+        if error and self._record is None:
+            return False
+        await self._close(error and f"The batch is incomplete, because its input stopped. {error}"[:2000])
+        return True
+
+    async def _close(self, error: str) -> None:
+        def sealed(old: batches.Record | None) -> batches.Record:
+            record = old or replace(self._blank, filler=self._token)
+            if record.filler != self._token:
+                return record
+            why = "The batch is incomplete: it was cancelled while being filled." if record.cancelled else error
+            shards = tuple(SHARDS if error else sorted(self._shards))
+            record = record.released(self._token)
+            return replace(record, filler="", skipped=self._skipped, error=why, shards=shards, finished=0)
+
+        record = await batches.row(self.batch).update(self._engine, sealed)
+        if self._producer:
+            await self._remove_fences(self._token)
+        if record and record.cancelled:
+            await control.cancel_batch(self._engine, self.batch)
+        await batches.finish_if_done(self._engine, self.batch, min(self._shards, default=None))
+
+    def _start_flushes(self) -> None:
+        self._bytes = 0
+        while self._buffer and not (self._failure or self.cancelled):
+            requests = [self._buffer.popleft() for _ in range(min(len(self._buffer), layout.WIDEST_SPAN))]
+            task = asyncio.create_task(self._store(requests, self._position))
+            self._position += len(requests)
+            self._flushes.add(task)
+            task.add_done_callback(self._flushes.discard)
+
+    async def _store(self, requests: list[Request], position: int) -> None:
+        try:
+            record = await self._beat()
+            fence = layout.fence_key(self.batch, self._token) if self._producer else ""
+            target = enqueue.Target(self._engine, self.batch, record.created, batch=True, fence=fence)
+            answers = await enqueue.store(target, requests, position)
+            if len(answers) < len(requests):
+                last = position + len(requests) - 1
+                self._shards.update(map(target.shard_of, (*range(position, last, MOST_JOBS), last)))
+            for answer in answers.values():
+                if isinstance(answer, Conflict):
+                    raise answer
+                self._skipped += not answer.created
+                self._shards.add(answer.job.shard if answer.created else home_shard(self.batch))
+        except Exception as failure:
+            self._failure = self._failure or failure
+
+    async def _keep_moving(self) -> None:
+        """A slow input's jobs do not wait for it, and its batch is not given up for dead."""
+        while not (self._failure or (self._producer and self._producer.stop_requested)):
+            position = self._position
+            try:
+                await asyncio.wait_for(self._sealing.wait(), _LINGER)
+                return
+            except TimeoutError:
+                if self._position == position and len(self._flushes) < _FLUSHES_AT_ONCE:
+                    self._start_flushes()
+            try:
+                if self._record:
+                    await self._beat()
+            except Exception as failure:
+                self._failure = failure
+
+    async def _beat(self) -> batches.Record:
+        def alive(old: batches.Record | None) -> batches.Record:
+            record = old or self._blank
+            if self._record is None and old and not (old.filler or old.error):
+                return old
+            if self._record and old and old.filler != self._token:
+                raise enqueue.Superseded("Another run of this producer has taken over its batch.")
+            fences = tuple(dict.fromkeys((*record.fences, self._token))) if self._producer else ()
+            record = record.released(record.filler).held(self._token, self._engine.now())
+            return replace(
+                record, filler=self._token, fences=fences, skipped=self._skipped,
+                shards=tuple(SHARDS), error="", finished=0,
+            )  # fmt: skip
+
+        async with self._beating:
+            if self._record is None or self._engine.monotonic() - self._beat_at > _HEARTBEAT:
+                self._beat_at = self._engine.monotonic()
+                self._record = await batches.row(self.batch).update(self._engine, alive)
+            assert self._record
+            self.cancelled = self._record.cancelled
+            return self._record
+
+    async def _take_over(self) -> bool:
+        """Fence out earlier runs of this producer, then learn what they put in the batch."""
+        table, fence = self._engine.table, layout.fence_key(self.batch, self._token)
+        # The fences exist before the row names them, so whoever takes over next does remove them.
+        await each(SHARDS, lambda shard: table.write(layout.partition(shard), [Write("upsert", fence)]))
+        record = await self._beat()
+        if record.filler != self._token:
+            await self._remove_fences(self._token)
+            return False
+        earlier = [token for token in record.fences if token != self._token]
+        for token in earlier:
+            await self._remove_fences(token)
+        prefix = layout.group_spans(self.batch)
+
+        async def read(shard: int) -> None:
+            seen: set[int] = set()
+            async for span in lookup.scan_spans(self._engine, shard, prefix, past(prefix)):
+                head, items = span.head, [item for item in span.items if item.position not in seen]
+                seen.update(item.position for item in items)
+                self._already_in.update(self._identity(head.name, head.tenant, item.args) for item in items)
+                self._position = max(self._position, span.items[-1].position + 1)
+                self._shards.add(shard)
+
+        if earlier:
+            await each(SHARDS, read)
+        return True
+
+    async def _remove_fences(self, token: str) -> None:
+        table, fence = self._engine.table, layout.fence_key(self.batch, token)
+        await each(SHARDS, lambda shard: table.write(layout.partition(shard), [Write("delete", fence)]))
+
+    def _identity(self, name: str, tenant: str | None, args: bytes) -> str:
+        if definition := self._engine.catalog.jobs.get(name):
+            name, args = definition.name, definition.signature.identity(args)
+        return digest(name, tenant, args)

@@ -1,0 +1,22 @@
+"""Waiting for something in storage to change."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_LONGEST_PAUSE = 1.0
+
+
+async def poll(read: Callable[[], Awaitable[T]], is_done: Callable[[T], bool], timeout: float | None) -> T:
+    """The last reading, done or not. The pause grows with the wait, so it adds at most a fifth to it."""
+    now = asyncio.get_running_loop().time
+    began = now()
+    while not is_done(reading := await read()):
+        waited = now() - began
+        if timeout is not None and waited >= timeout:
+            break
+        pause = min(_LONGEST_PAUSE, max(0.01, waited / 5))
+        await asyncio.sleep(pause if timeout is None else min(pause, timeout - waited))
+    return reading

@@ -1,0 +1,28 @@
+"""Which versions of the app are running. Each leaves a row when it ticks."""
+
+from msgspec import Struct
+
+from drumbeat.engine import packing
+from drumbeat.engine.catalog import Catalog, Recurrence
+from drumbeat.engine.core import TICK
+from drumbeat.engine.ids import digest
+
+_SILENT_FOR = 3 * TICK
+
+
+class Version(Struct, frozen=True):
+    id: str
+    since: float
+    seen: float
+    jobs: tuple[str, ...]
+    schedules: tuple[str, ...]
+
+    def is_live(self, now: float) -> bool:
+        return now - self.seen < _SILENT_FOR
+
+
+def own(catalog: Catalog, declared: dict[str, Recurrence], known: dict[str, Version], now: float) -> Version:
+    jobs, schedules = tuple(sorted(catalog.jobs)), tuple(sorted(declared))
+    version_id = digest(jobs, packing.encode([(name, declared[name]) for name in schedules]))
+    last = known.get(version_id)
+    return Version(version_id, last.since if last and last.is_live(now) else now, now, jobs, schedules)

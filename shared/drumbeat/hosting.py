@@ -1,0 +1,49 @@
+"""What a host calls: the Functions triggers, and so the local runner too."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from drumbeat.bridge import on_engine
+from drumbeat.engine import dispatch, outlook, tick
+from drumbeat.options import Priority
+
+if TYPE_CHECKING:
+    from drumbeat.app import App
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One priority of one queue. `name` is its storage queue's."""
+
+    queue: str
+    priority: Priority
+    name: str
+
+
+class Host:
+    def __init__(self, app: "App", connection: str) -> None:
+        self._app = app
+        self.connection = connection
+        self.triggers_made = False
+
+    @property
+    def lanes(self) -> list[Lane]:
+        names = self._app.names
+        return [Lane(queue, priority, names.queue(queue, priority)) for queue, priority in self._app.catalog.lanes]
+
+    @property
+    def longest_timeout(self) -> float:
+        return max((definition.timeout for definition in self._app.catalog.jobs.values()), default=0)
+
+    async def handle(self, lane: Lane, body: bytes) -> None:
+        await on_engine(dispatch.handle(self._app.engine, lane.queue, lane.priority, body))
+
+    async def tick(self) -> None:
+        await on_engine(tick.tick(self._app.engine))
+
+    async def busy(self) -> bool:
+        return await on_engine(outlook.is_busy(self._app.engine))
+
+    def stop(self) -> None:
+        """Start no more jobs. Those that are running finish, and the rest are handed back."""
+        self._app.engine.stopping = True

@@ -1,0 +1,19 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from drumbeat import App
+from drumbeat.testing import harness
+
+START = datetime(2027, 1, 4, tzinfo=UTC)
+
+
+@pytest.fixture
+def jobs():
+    return App("test")
+
+
+@pytest.fixture
+def h(jobs):
+    with harness(jobs, start=START) as running:
+        yield running
