@@ -1,0 +1,5 @@
+"""An example application, one scenario a module. It works on generated data and calls no outside service."""
+
+from functions.app import jobs
+
+__all__ = ["jobs"]
