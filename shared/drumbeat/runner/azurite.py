@@ -40,9 +40,7 @@ class Ports(NamedTuple):
 class Azurite:
     """Blob, queue and table services on loopback. Data is kept in `data`, or else in memory."""
 
-    def __init__(
-        self, data: Path | None = None, extra_args: Sequence[str] = (), *, ports: Ports | None = None
-    ) -> None:
+    def __init__(self, data: Path | None = None, extra_args: Sequence[str] = (), *, ports: Ports | None = None) -> None:
         self.data = data
         self.ports = ports or Ports()
         self.endpoints: dict[str, str] = {}

@@ -60,16 +60,12 @@ def _import(name: str) -> ModuleType:
 
 def _missing(name: str) -> ConfigurationError:
     file = f"{name.replace('.', '/')}.py"
-    return ConfigurationError(
-        f"There is no {file} in {os.getcwd()}. Is this the app's folder? {_HOW_TO_NAME}"
-    )
+    return ConfigurationError(f"There is no {file} in {os.getcwd()}. Is this the app's folder? {_HOW_TO_NAME}")
 
 
 def _in_users_code(error: BaseException) -> str:
     plumbing = ("<frozen", *(str(Path(*package.__path__)) + os.sep for package in (importlib, drumbeat)))
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if not frame[0].startswith(plumbing)
-    ]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame[0].startswith(plumbing)]
     return "".join(traceback.format_list(frames) + traceback.format_exception_only(error)).rstrip()
 
 

@@ -137,9 +137,7 @@ def _child_main(options: WorkerOptions, tether: Connection, on_orphaned: Callabl
         sys.exit(CANNOT_START)
 
 
-def _follow_parent(
-    tether: Connection, stopping: threading.Event, on_orphaned: Callable[[], object] | None
-) -> None:
+def _follow_parent(tether: Connection, stopping: threading.Event, on_orphaned: Callable[[], object] | None) -> None:
     with suppress(EOFError, OSError):
         while tether.recv_bytes():
             stopping.set()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -21,7 +22,8 @@ class Shift:
 
     def __init__(self) -> None:
         self._ended = asyncio.Event()
-        self._complained_at: float | None = None
+        self._quiet_until = -math.inf
+        self._complained = False
 
     @property
     def ended(self) -> bool:
@@ -47,14 +49,14 @@ class Shift:
                     return None
                 await self.rest(_RETRY_AFTER)
             else:
-                if self._complained_at is not None:
-                    self._complained_at = None
+                if self._complained:
+                    self._complained = False
                     log.info("Storage is answering again.")
                 return answer
 
     def complain(self, error: Unavailable) -> None:
         """An outage is logged once a minute, however many requests it fails."""
         now = asyncio.get_running_loop().time()
-        if self._complained_at is None or now - self._complained_at > _REMIND_AFTER:
-            self._complained_at = now
+        if now > self._quiet_until:
+            self._quiet_until, self._complained = now + _REMIND_AFTER, True
             log.warning("Waiting for storage: %s", error)

@@ -84,7 +84,12 @@ class Worker:
         duties = [timer.listen(), *(listener.listen() for listener in listeners)]
         if self._burst:
             duties.append(self._end_when_drained(timer, listeners))
-        await asyncio.gather(*duties)
+        tasks = [asyncio.create_task(duty) for duty in duties]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if not self._shift.ended:  # One has crashed. The others still stop in good order.
+            self.stop()
+        await asyncio.wait(tasks)
+        await asyncio.gather(*tasks)
         log.info("Worker stopped.")
 
     async def _end_when_drained(self, timer: Timer, listeners: list[Listener]) -> None:
