@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from drumbeat.options import Window as Window
     from drumbeat.row import Row as Row
     from drumbeat.schedules import Schedule as Schedule
+    from drumbeat.telemetry import job_logger as job_logger
 else:
     # Each name is imported on first use, so that the command line starts without pydantic.
     _EXPORTS = {
@@ -52,6 +53,7 @@ else:
         "options": "MaxRunning Retry Window",
         "row": "Row",
         "schedules": "Schedule",
+        "telemetry": "job_logger",
     }
     _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
     __all__ = sorted(_MODULES)

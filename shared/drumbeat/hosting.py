@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from drumbeat.bridge import on_engine
 from drumbeat.engine import dispatch, outlook, tick
 from drumbeat.options import Priority
+from drumbeat.telemetry import events, relay, route
 
 if TYPE_CHECKING:
     from drumbeat.app import App
@@ -36,10 +37,19 @@ class Host:
         return max((definition.timeout for definition in self._app.catalog.jobs.values()), default=0)
 
     async def handle(self, lane: Lane, body: bytes) -> None:
+        await relay.relaying(self._handle(lane, body))
+
+    async def _handle(self, lane: Lane, body: bytes) -> None:
+        route.start()
         await on_engine(dispatch.handle(self._app.engine, lane.queue, lane.priority, body))
 
     async def tick(self) -> None:
-        await on_engine(tick.tick(self._app.engine))
+        await relay.relaying(self._tick())
+
+    async def _tick(self) -> None:
+        route.start()
+        if report := await on_engine(tick.tick(self._app.engine)):
+            events.ticked(report)
 
     async def busy(self) -> bool:
         return await on_engine(outlook.is_busy(self._app.engine))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack
 
 from drumbeat import bulk, using
@@ -14,6 +15,7 @@ from drumbeat.engine.enqueue import enqueue
 from drumbeat.errors import ConfigurationError, InvalidArgument
 from drumbeat.handle import Handle
 from drumbeat.row import Row
+from drumbeat.telemetry import tracing
 from drumbeat.times import moment
 from drumbeat.using import CallOptions, Template
 
@@ -95,20 +97,33 @@ class Sender(Generic[P, R]):
                 return Row(definition.signature.decode_result(last.encoded), row.etag, moment(last.ended))
         return None
 
-    def _template(self, parent: JobContext) -> Template:
-        return Template.of(self.definition, self.options, parent)
+    def _template(self, parent: JobContext, trace: str | None = None) -> Template:
+        return Template.of(self.definition, self.options, parent, trace)
+
+    def _sending(self) -> AbstractContextManager[tracing.Sending]:
+        return tracing.sending(self.name, self.options.get("queue", self.definition.queue))
 
     async def _send(self, encoded: bytes) -> Handle[R]:
-        request = self._template(current_job()).request(encoded)
-        job, created = await on_engine(enqueue(self.app.engine, request))
+        with self._sending() as sending:
+            request = self._template(current_job(), sending.traceparent).request(encoded)
+            job, created = await on_engine(enqueue(self.app.engine, request))
+            sending.stored("job_id", job)
         return Handle(self.app, job, created, layout.span_key(job.group, 0) if created else "")
 
     async def _fill(
         self, items: Items[R], then: "Sender[[str], Any] | None", producer: JobContext | None = None
     ) -> str:
         using.refuse(self.options, ("key",), "names one job. Give each call its own: job.using(key=...).call(...).")
-        parent = current_job()
-        template, encode = self._template(parent), self.definition.signature.encode_named
+        with self._sending() as sending:
+            template = self._template(current_job(), sending.traceparent)
+            to_request = self._reader(template, sending.traceparent)
+            closing = None if then is None else self._closing(then, sending.traceparent)
+            batch = await bulk.fill(self.app.engine, template.options, items, to_request, closing, producer)
+            sending.stored("batch_id", batch)
+        return batch
+
+    def _reader(self, template: Template, trace: str | None) -> Callable[[Any], Request]:
+        parent, encode = current_job(), self.definition.signature.encode_named
         last: tuple[Sender[..., Any], Template] = self, template
 
         def to_request(item: Any) -> Request:
@@ -123,16 +138,15 @@ class Sender(Generic[P, R]):
             if (sender := item.sender) is not last[0]:
                 check_same_app(self.app, sender)
                 options = using.combined(sender.definition, self.options, sender.options)
-                last = sender, Template.of(sender.definition, options, parent)
+                last = sender, Template.of(sender.definition, options, parent, trace)
             return last[1].request(item.encoded)
 
-        closing = None if then is None else self._closing(then)
-        return await bulk.fill(self.app.engine, template.options, items, to_request, closing, producer)
+        return to_request
 
-    def _closing(self, then: "Sender[[str], Any]") -> Callable[[str], Request]:
+    def _closing(self, then: "Sender[[str], Any]", trace: str | None) -> Callable[[str], Request]:
         check_then(self.app, then)
         inherited = {name: self.options[name] for name in ("tenant", "user", "correlation_id") if name in self.options}
-        template = Template.of(then.definition, {**inherited, **then.options}, current_job())
+        template = Template.of(then.definition, {**inherited, **then.options}, current_job(), trace)
         return lambda batch: template.request(then.definition.signature.encode((batch,), {}))
 
 

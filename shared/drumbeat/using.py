@@ -101,7 +101,9 @@ class Template:
     signature: Signature
 
     @classmethod
-    def of(cls, definition: Definition, chosen: Mapping[str, Any], parent: JobContext) -> "Template":
+    def of(
+        cls, definition: Definition, chosen: Mapping[str, Any], parent: JobContext, trace: str | None = None
+    ) -> "Template":
         given = {
             "queue": definition.queue,
             "priority": definition.priority,
@@ -115,7 +117,7 @@ class Template:
         key = given.pop("key", None)
         given.setdefault("tenant", parent.tenant)
         options = Options(definition.name, keyed="unique" if definition.unique else "key" if key else "", **given)
-        context = Context(user, correlation_id, None, key) if user or correlation_id or key else None
+        context = Context(user, correlation_id, trace, key) if user or correlation_id or trace or key else None
         return cls(options, context, definition.signature)
 
     def request(self, args: bytes) -> Request:

@@ -6,11 +6,13 @@ from drumbeat.engine import batches, commit, gates
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
 from drumbeat.engine.span import Piece, Span
+from drumbeat.telemetry import events
 
 
 async def follow(engine: Engine, written: Sequence[Span]) -> None:
     """`written` came from one span. If this process dies first, the tick does the same a minute later."""
     ended = [span for span in written if span.head.has_ended]
+    events.jobs_ended(ended)
     awaited = [commit.after_gate(span.job_id(position)) for span in ended for position in sorted(span.head.awaited)]
     if awaited:
         await each(awaited, lambda gate: gates.open_fully(engine, gate), at_once=4)

@@ -5,8 +5,6 @@ the front of `todo` and appends outcomes, while the supervisor takes jobs from t
 """
 
 import asyncio
-import contextvars
-import logging
 import math
 import traceback
 from collections import Counter, deque
@@ -20,9 +18,10 @@ from drumbeat.context import CURRENT, JobContext
 from drumbeat.engine import limits
 from drumbeat.engine.admission import Claim
 from drumbeat.engine.catalog import class_name
-from drumbeat.engine.core import LEASE, Engine, log
+from drumbeat.engine.core import LEASE, Engine
 from drumbeat.engine.span import Context, Error, Item, Outcome, Progress
 from drumbeat.errors import ConfigurationError, InvalidArgument, Permanent, Snooze
+from drumbeat.telemetry import events, relay
 from drumbeat.times import moment, seconds
 
 LONGEST_UNRECORDED = 0.25
@@ -137,6 +136,8 @@ class Execution:
         self.halted = False
         self.crashed = False
         self.close_windows_until = 0.0
+        self._observer = events.observer()
+        self._new_context = relay.blank_context().copy
         self._start_by = min(self.head.permits_until or math.inf, self.head.expires or math.inf)
 
     def resume(self) -> asyncio.Future[None]:
@@ -147,12 +148,12 @@ class Execution:
     def _run(self) -> None:
         while run := self._next():
             # Each job has a context of its own, so that nothing it sets reaches the next.
-            contextvars.Context().run(self._call, run)
+            self._new_context().run(self._call, run)
 
     async def _run_async(self) -> None:
         loop = asyncio.get_running_loop()
         while run := self._next():
-            task = loop.create_task(self._await(run), context=contextvars.Context())
+            task = loop.create_task(self._await(run), context=self._new_context())
             run.interrupt = partial(loop.call_soon_threadsafe, task.cancel)
             with suppress(asyncio.CancelledError):
                 await task
@@ -193,6 +194,8 @@ class Execution:
 
     def _begin(self, run: Run) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         CURRENT.set(run)
+        if self._observer:
+            self._observer.began(run)
         try:
             return self.definition.signature.decode(run.item.args)
         except BaseException as error:
@@ -244,19 +247,9 @@ class Execution:
         kinds = type(error).__mro__ if isinstance(error, Exception) else (*type(error).__mro__, Exception)
         retry = retry and run.attempt < rule.attempts and (always or any(class_name(k) in rule.on for k in kinds))
         record = self._error(run, error)
-        log.log(
-            logging.WARNING if retry else logging.ERROR,
-            "Job %s (%s) failed on attempt %d of %d: %s: %r",
-            *(run.name, run.id, run.attempt, rule.attempts, record.type, record.text[:300]),
-            extra={
-                "job_id": run.id,
-                "attempt": run.attempt,
-                "tenant": run.tenant,
-                "correlation_id": run.correlation_id,
-            },
-        )
         if not retry:
             return self._outcome(run, "failed", record)
+        events.retrying(run, record)
         return self._outcome(
             run, "retry", record, min(rule.max_backoff, rule.backoff * 2 ** min(self.head.attempts, 60))
         )
@@ -277,6 +270,8 @@ class Execution:
         return Outcome(run.item.position, kind, run.started, self.engine.now(), None, error, delay, run.reported)
 
     def _ended(self, run: Run, outcome: Outcome, error: BaseException | None = None) -> None:
+        if self._observer:
+            self._observer.ended(run, outcome)
         if (after_run := self.engine.tuning.after_run) and after_run(self.claim.span.job_id(outcome.position), error):
             self.crashed = self.halted = True
         else:
