@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from drumbeat.options import MaxRunning as MaxRunning
     from drumbeat.options import Retry as Retry
     from drumbeat.options import Window as Window
+    from drumbeat.results import ResultTable as ResultTable
     from drumbeat.row import Row as Row
     from drumbeat.schedules import Schedule as Schedule
     from drumbeat.telemetry import job_logger as job_logger
@@ -51,6 +52,7 @@ else:
         "info": "JobError JobInfo",
         "job": "AsyncJob Call Job Producer Sender",
         "options": "MaxRunning Retry Window",
+        "results": "ResultTable",
         "row": "Row",
         "schedules": "Schedule",
         "telemetry": "job_logger",

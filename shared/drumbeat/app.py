@@ -24,6 +24,7 @@ from drumbeat.handle import Handle
 from drumbeat.hosting import Host
 from drumbeat.job import AsyncJob, Declared, Items, Job, Producer, Sender, check_same_app, check_then
 from drumbeat.options import STATES, State, Window, check_choice, check_count, check_text, suggestion
+from drumbeat.results import ResultTable, receipts
 from drumbeat.schedules import Schedules, recurrence_of
 from drumbeat.settings import DEFAULT_CONNECTION, setting
 from drumbeat.storage.names import Names
@@ -72,10 +73,12 @@ class App:
             rate=rate,
             windows=dict(windows or {}),
             queues=list(declaring.names((DEFAULT_QUEUE, *declaring.names(queues, "queues")), "queues")),
+            hourly=[receipts.purge],
         )
         self.host = Host(self, connection)
         self.schedules = Schedules(self)
         self.jobs: dict[str, Declared[..., Any]] = {}
+        self.result_tables: dict[str, ResultTable[Any]] = {}
         self.stand_in: Engine | None = None  # A test harness's.
         self._engines: dict[int, Engine] = {}
 
@@ -136,6 +139,15 @@ class App:
             return producer
 
         return declare
+
+    def results(self, name: str, model: type[R]) -> ResultTable[R]:
+        """Declare a result table whose rows hold a pydantic model or a dataclass."""
+        table = ResultTable(self, name, model)
+        for other in list(self.result_tables):
+            if other != name and other.lower() == name.lower():
+                raise ConfigurationError(f"Azure takes {name!r} and {other!r} for one table. Rename one of them.")
+        self.result_tables[name] = table
+        return table
 
     def register(self, job: Declared[..., Any], options: JobOptions) -> None:
         definition, catalog = job.definition, self.catalog

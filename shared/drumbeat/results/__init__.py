@@ -1,0 +1,5 @@
+"""Result tables: typed rows that are never overwritten unseen."""
+
+from drumbeat.results.table import ResultTable
+
+__all__ = ["ResultTable"]
