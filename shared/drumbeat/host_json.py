@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from drumbeat.errors import ConfigurationError
-from drumbeat.settings import _read
+from drumbeat.settings import read_json
 
 MAX_BATCH = 32
 
@@ -35,7 +35,7 @@ class HostJson:
         path = Path(folder or os.environ.get("AzureWebJobsScriptRoot", "."), "host.json")  # noqa: SIM112
         if not path.exists():
             return cls()._with(_Values(_overrides()))
-        values = _Values({**dict(_flatten(_read(path))), **_overrides()})
+        values = _Values({**dict(_flatten(read_json(path))), **_overrides()})
         development = os.environ.get("AZURE_FUNCTIONS_ENVIRONMENT", "").lower() == "development"
         batch_size = values.number("extensions.queues.batchSize", 16, 1, MAX_BATCH)
         return cls(

@@ -1,5 +1,6 @@
 """What a host calls: the Functions triggers, and so the local runner too."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -51,8 +52,8 @@ class Host:
         if report := await on_engine(tick.tick(self._app.engine)):
             events.ticked(report)
 
-    async def busy(self) -> bool:
-        return await on_engine(outlook.is_busy(self._app.engine))
+    async def busy(self, queues: Collection[str]) -> bool:
+        return await on_engine(outlook.is_busy(self._app.engine, queues))
 
     def stop(self) -> None:
         """Start no more jobs. Those that are running finish, and the rest are handed back."""

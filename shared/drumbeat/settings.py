@@ -45,7 +45,7 @@ def setting(name: str) -> str | None:
 
 def environment() -> dict[str, str]:
     """The `Values` of `local.settings.json` in the current folder. Empty if there is no such file."""
-    content = _read(SETTINGS_FILE)
+    content = read_json(SETTINGS_FILE)
     if content.get("IsEncrypted"):
         raise ConfigurationError(f"{SETTINGS_FILE.absolute()} is encrypted. Run `func settings decrypt`.")
     values = content.get("Values", {})
@@ -67,22 +67,16 @@ def connection_string(name: str = DEFAULT_CONNECTION) -> str | None:
     exported = {key: value for key, value in os.environ.items() if _find(saved, key) != value}
     if _names_account(exported, name):
         return _find(exported, name)
-    text = _find(saved, name)
-    if _is_development(text) or not _names_account(saved, name):
-        return _dev_connection() or text
-    return text
+    # While `drumbeat dev` runs here, a command that is meant for it must not reach the file's real account.
+    return _dev_connection() or _find(saved, name)
 
 
 def _names_account(values: Mapping[str, str], name: str) -> bool:
     return any(_find(values, form) for form in (name, *(f"{name}__{part}" for part in ACCOUNT_PARTS)))
 
 
-def _is_development(connection: str | None) -> bool:
-    return (connection or "").lower().strip("; ") == "usedevelopmentstorage=true"
-
-
 def _dev_connection() -> str | None:
-    return _read(DEV_FILE).get("connection")
+    return read_json(DEV_FILE).get("connection")
 
 
 def _find(values: Mapping[str, str], name: str) -> str | None:
@@ -92,7 +86,7 @@ def _find(values: Mapping[str, str], name: str) -> str | None:
     return next((values[key] for key in values if key.lower().replace(":", "__") == wanted), None) or None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         raw = path.read_bytes()
         text = raw.decode(json.detect_encoding(raw))

@@ -59,7 +59,7 @@ def test_however_it_ends_nothing_is_left_running_and_the_data_is_kept(project, e
     assert project.python(f"print(jobs.handle({job_id!r}).info().args)") == "{'text': 'kept'}"
 
 
-def test_it_leaves_a_configured_account_alone_and_says_so(project):
+def test_it_and_other_commands_leave_a_configured_account_alone(project):
     with socket.create_server(("127.0.0.1", 0)) as account:
         url = f"http://127.0.0.1:{account.getsockname()[1]}/real"
         connection = f"AccountName=real;AccountKey={KEY};QueueEndpoint={url};TableEndpoint={url}"
@@ -67,8 +67,9 @@ def test_it_leaves_a_configured_account_alone_and_says_so(project):
         project.write("function_app.py", APP.replace('App("hosts")', 'App("hosts", connection="Other")'))
         dev = project.start("dev")
         dev.says("Worker ready")
+        assert project.python("print(jobs.find().count())") == "0"
         dev.terminate()
-        assert "Other names another storage account" in dev.ends()
+        dev.ends()
         account.setblocking(False)
         with pytest.raises(BlockingIOError):
             account.accept()

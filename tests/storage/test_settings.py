@@ -53,7 +53,7 @@ def test_a_bad_file_is_named_with_its_fix(content, advice):
     assert "secret" not in str(raised.value)
 
 
-def test_a_running_dev_server_is_found_unless_a_real_account_is_named(monkeypatch):
+def test_a_running_dev_server_is_found_unless_the_environment_names_an_account(monkeypatch):
     save(**{STORAGE: DEVELOPMENT})
     assert setting(STORAGE) == DEVELOPMENT
     DEV_FILE.parent.mkdir()
@@ -62,7 +62,7 @@ def test_a_running_dev_server_is_found_unless_a_real_account_is_named(monkeypatc
     save()
     assert setting(STORAGE) == "dev"
     save(**{STORAGE: "real"})
-    assert setting(STORAGE) == "real"
+    assert setting(STORAGE) == "dev"
     monkeypatch.setenv(f"{STORAGE}__accountName", "other")
     assert setting(STORAGE) is None
     monkeypatch.setenv(STORAGE, "real")  # As when the file's values are copied into the environment.

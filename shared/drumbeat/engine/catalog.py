@@ -88,8 +88,8 @@ class Catalog:
     queues: list[str] = field(default_factory=list)
     jobs: dict[str, Definition] = field(default_factory=dict)  # By name and by alias.
     schedules: dict[str, Callable[[], Recurrence]] = field(default_factory=dict)
-    # Each is given the engine once an hour, by the tick.
-    hourly: list[Callable[[Any], Awaitable[None]]] = field(default_factory=list)
+    # Each is given the engine once an hour, by the tick, and at the next tick too if it returns True.
+    hourly: list[Callable[[Any], Awaitable[bool | None]]] = field(default_factory=list)
 
     @property
     def lanes(self) -> list[tuple[str, Priority]]:

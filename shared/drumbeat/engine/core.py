@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -62,6 +62,7 @@ class Engine:
         self.suspect = asyncio.Lock()
         self.naps = 0
         self.unfolded: Counter[int] = Counter()
+        self.parts: dict[Hashable, Any] = {}  # What the layers above keep for each engine.
         self._queues: dict[str, Queue] = {}
 
     def queue(self, queue: str, priority: str, suffix: str = "") -> Queue:

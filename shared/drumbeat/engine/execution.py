@@ -28,6 +28,7 @@ LONGEST_UNRECORDED = 0.25
 # Short of the stored lease, to allow for clocks that differ.
 TRUSTED_LEASE = LEASE - 5
 
+_LONGEST_TURN = 2.0  # No job starts later after the claim, so a pause takes hold in time.
 _TEXT_BYTES = 4000
 _TRACEBACK_BYTES = 7000
 _NO_CONTEXT = Context()
@@ -136,6 +137,7 @@ class Execution:
         self.halted = False
         self.crashed = False
         self.close_windows_until = 0.0
+        self._turn_ends = engine.monotonic() + _LONGEST_TURN
         self._observer = events.observer()
         self._new_context = relay.blank_context().copy
         self._start_by = min(self.head.permits_until or math.inf, self.head.expires or math.inf)
@@ -181,7 +183,8 @@ class Execution:
     def _next(self) -> Run | None:
         engine = self.engine
         began, started = engine.monotonic(), engine.now()
-        if engine.stopping or started >= self._start_by or began > self.renewed_at + LEASE / 2:
+        late = began > self.renewed_at + LEASE / 2 or (began > self._turn_ends and self.outcomes)
+        if late or engine.stopping or started >= self._start_by:
             self.halted = True
         unrecorded = self.recorded < len(self.ended_at)
         if self.halted or (unrecorded and began - self.ended_at[self.recorded] > LONGEST_UNRECORDED):

@@ -211,6 +211,7 @@ class Filler:
         await each(SHARDS, lambda shard: table.write(layout.partition(shard), [Write("delete", fence)]))
 
     def _identity(self, name: str, tenant: str | None, args: bytes) -> str:
-        if definition := self._engine.catalog.jobs.get(name):
-            name, args = definition.name, definition.signature.identity(args)
-        return digest(name, tenant, args)
+        # A name that this version does not know is what another version calls the producer's job.
+        jobs = self._engine.catalog.jobs
+        definition = jobs.get(name) or jobs[self._options.name]
+        return digest(definition.name, tenant, definition.signature.identity(args))

@@ -16,7 +16,6 @@ from drumbeat.errors import Unavailable
 _LOOK_EVERY = 0.05
 _CHECKPOINT_AFTER = 0.15
 _SLOW_JOB = 0.3
-_LONGEST_TURN = 2.0  # No job starts later after the claim, so a pause takes hold in time.
 _PROGRESS_EVERY = 0.5
 _REREAD_EVERY = 2.0
 _RENEW_EVERY = LEASE / 4
@@ -144,7 +143,7 @@ class Supervisor:
             self.pace = (execution.ended_at[done - 1] - self.began) / done
         elif stuck:
             self.pace = max(self.pace, SECONDS_A_MESSAGE)
-        if execution.halted or self.engine.stopping or stuck or elapsed > _LONGEST_TURN:
+        if execution.halted or self.engine.stopping or stuck:
             self._take_back(0)
         elif done > 1 and elapsed > _CHECKPOINT_AFTER and len(execution.todo) * self.pace > 1.5 * SECONDS_A_MESSAGE:
             self._take_back(int(max(0, SECONDS_A_MESSAGE - elapsed) / self.pace))

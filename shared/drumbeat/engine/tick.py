@@ -44,14 +44,15 @@ class Report(NamedTuple):
 ROW = Document(layout.CONTROL, "tick", Record)
 
 
-async def _step(work: Awaitable[object]) -> None:
+async def _step(work: Awaitable[object]) -> object:
     """One step's fault, such as a damaged row, stops no other."""
     try:
-        await work
+        return await work
     except Unavailable:
         raise
     except Exception:
         log.exception("A step of the tick failed. The others go on.")
+        return None
 
 
 async def _fold(glance: Glance, until: float) -> None:
@@ -103,9 +104,9 @@ async def _work(engine: Engine, record: Record, fronts: repair.QueueFronts) -> R
     record = replace(record, awaited_cursor=awaited, gate_cursor=cursor)
     await _step(_collect_poison(engine, record.ticks, engine.monotonic() + _STEP_BUDGET))
     if engine.now() - record.hourly_at >= _HOUR:
-        for chore in (limits.purge_idle, foreign.purge_old, *engine.catalog.hourly):
-            await _step(chore(engine))
-        record = replace(record, hourly_at=engine.now())
+        chores = (limits.purge_idle, foreign.purge_old, *engine.catalog.hourly)
+        if not any([await _step(chore(engine)) for chore in chores]):
+            record = replace(record, hourly_at=engine.now())
     return record
 
 

@@ -40,7 +40,6 @@ class Worker:
             )
         self._jobs = jobs
         self._queues = list(dict.fromkeys(queues) or known)
-        self._serves_all = len(self._queues) == len(known)
         self._burst = burst
         self._triggers = Triggers(jobs)
         self._rules = self._triggers.host_json
@@ -97,15 +96,7 @@ class Worker:
         while not self._shift.ended:
             if not (timer.has_ticked and all(listener.idle for listener in listeners)):
                 await self._shift.rest(0.02)
-            elif await self._shift.insist(self._busy):
+            elif await self._shift.insist(lambda: self._jobs.host.busy(self._queues)):
                 await self._shift.rest(next(pauses))
             else:
                 self._shift.end()
-
-    async def _busy(self) -> bool:
-        if self._serves_all:
-            return await self._jobs.host.busy()
-        # Other queues may never empty, so only this worker's own count.
-        lanes = [lane for lane in self._jobs.host.lanes if lane.queue in self._queues]
-        queues = [self._jobs.engine.storage.queue(lane.name) for lane in lanes]
-        return any(await asyncio.gather(*(queue.peek(1) for queue in queues)))
