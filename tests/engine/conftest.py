@@ -1,11 +1,8 @@
-from datetime import UTC, datetime
-
 import pytest
 
 from drumbeat import App
 from drumbeat.testing import harness
-
-START = datetime(2027, 1, 4, tzinfo=UTC)
+from tests.engine.support import START
 
 
 @pytest.fixture
@@ -17,3 +14,16 @@ def jobs():
 def h(jobs):
     with harness(jobs, start=START) as running:
         yield running
+
+
+@pytest.fixture
+def double(jobs):
+    """A job that lists its runs in `double.runs`."""
+
+    @jobs.job
+    def double(n: int) -> int:
+        double.runs.append(n)
+        return 2 * n
+
+    double.runs = []
+    return double
