@@ -10,9 +10,10 @@ from drumbeat.admin.messages import Messages
 from drumbeat.admin.nesting import within
 from drumbeat.admin.operator import Operator, Section
 from drumbeat.admin.query import read_duration, read_time
+from drumbeat.admin.results import Results
 from drumbeat.admin.schedules import Schedules
 from drumbeat.admin.status import read_status, totals
-from drumbeat.admin.views import Enqueued, JobSpec, Pause, Status, Totals
+from drumbeat.admin.views import Enqueued, JobSpec, Pause, Status, Totals, iso
 from drumbeat.app import App
 from drumbeat.bridge import dual, on_engine
 from drumbeat.engine import census
@@ -28,13 +29,25 @@ class Admin(Section):
         self.jobs = Jobs(operator)
         self.batches = Batches(operator)
         self.schedules = Schedules(operator)
+        self.results = Results(operator)
         self.messages = Messages(operator)
+
+    def now(self) -> str:
+        """By the storage account's clock."""
+        return iso(self._app.engine.now())
+
+    def queues(self) -> list[str]:
+        return list(self._app.catalog.queues)
 
     def declared(self) -> list[JobSpec]:
         return [self.spec(name) for name in sorted(self._app.jobs)]
 
     def spec(self, job: str) -> JobSpec:
         return enqueueing.job_spec(self._app.jobs[self._app.definition(job).name])
+
+    def rows_for_each(self, job: str, texts: Mapping[str, str], each: str, pasted: str) -> list[dict[str, str]]:
+        """Rows for `enqueue` that share `texts`, with one of the pasted values for the parameter `each`."""
+        return [{**texts, each: item} for item in enqueueing.pasted_items(self._app.definition(job), each, pasted)]
 
     @dual
     async def status(self) -> Status:

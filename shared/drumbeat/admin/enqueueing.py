@@ -2,15 +2,18 @@
 
 import enum
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, Literal, get_args, get_origin
+from uuid import UUID
 
 import msgspec
 
 from drumbeat.admin.views import JobSpec, ParameterSpec, Problem
 from drumbeat.codec import MASK, Parameter, Signature
 from drumbeat.codec.wording import type_name
+from drumbeat.engine.catalog import Definition
 from drumbeat.engine.control import Report
 from drumbeat.errors import InvalidArgument
 from drumbeat.job import Call, Declared, Sender
@@ -72,6 +75,16 @@ def job_spec(job: Declared[..., Any]) -> JobSpec:
         "unique": definition.unique,
         "parameters": [_parameter(parameter) for parameter in definition.signature.parameters],
     }
+
+
+def pasted_items(definition: Definition, each: str, pasted: str) -> list[str]:
+    """Text may hold commas and spaces, so only a line break parts values that are not whole numbers or UUIDs."""
+    is_id = any(p.name == each and p.annotation in (int, UUID) for p in definition.signature.parameters)
+    if is_id and (grouped := re.search(r"(?m)^\s*[0-9]{1,3}(,[0-9]{3})+\s*$", pasted)):
+        raise InvalidArgument(
+            f"{grouped[0].strip()!r:.80} may be one number or several. Drop the commas, or put a space after each."
+        )
+    return [item for text in re.split(r"[\s,;]" if is_id else r"[\r\n]", pasted) if (item := text.strip())]
 
 
 def _values(signature: Signature, name: str, given: Any, verbatim: bool) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from drumbeat.engine.ids import JobId
 from drumbeat.engine.polling import poll
 from drumbeat.engine.search import Filter
 from drumbeat.engine.span import Item, Span
-from drumbeat.errors import ConfigurationError
+from drumbeat.errors import ConfigurationError, NotFound
 from drumbeat.options import check_count
 
 LARGEST_PAGE = 1000
@@ -87,6 +87,14 @@ async def _count(engine: Engine, wanted: Filter, bounded: bool) -> tuple[int, bo
 class Jobs(Section):
     def _browse(self, query: Query, cursor: str | None) -> Browse:
         return Browse(self._app.engine, query.filter(self._app), Place.parse(cursor) if cursor else None)
+
+    @staticmethod
+    def is_id(text: str) -> bool:
+        try:
+            JobId.parse(text)
+        except NotFound:
+            return False
+        return True
 
     @dual
     async def search(self, query: Query = EVERY_JOB, *, cursor: str | None = None, limit: int = 50) -> JobPage:

@@ -286,13 +286,16 @@ class ResultTable(TypedDict):
 
 
 class ResultRow(TypedDict):
-    """`forced` marks a row whose last write did not check what it replaced."""
+    """`forced_at` is the last write that did not check what it replaced. `error` says why one is unreadable."""
 
     key: str
     value: Any
+    error: str | None
     etag: str
     updated_at: str
     forced: bool
+    forced_at: str | None
+    forced_by: str | None
 
 
 class ResultPage(TypedDict):

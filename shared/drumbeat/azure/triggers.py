@@ -2,11 +2,14 @@
 
 import hashlib
 import re
+from functools import cache
 from typing import TYPE_CHECKING
 
 import azure.functions as func
 from azure.functions.decorators.function_app import Function
 
+from drumbeat.dashboard import Authorize, dashboard
+from drumbeat.errors import ConfigurationError
 from drumbeat.host_json import HostJson
 
 if TYPE_CHECKING:
@@ -14,37 +17,41 @@ if TYPE_CHECKING:
     from drumbeat.hosting import Lane
 
 EVERY_MINUTE = "0 * * * * *"
+DEFAULT_ROUTE = "drumbeat"
+
+# The host keeps routes that start with these words for itself.
+_ROUTE = re.compile(r"(?!admin|runtime)[\w-]+(/[\w-]+)*", re.ASCII | re.IGNORECASE)
 
 # The apps that have been given triggers, which is how the CLI finds the one behind function_app.py.
 served: list["App"] = []
 
 
-def function_app(jobs: "App") -> func.FunctionApp:
-    """A whole Function App that runs `jobs`. Declare the jobs first."""
+def function_app(jobs: "App", authorize: Authorize | None = None, *, route: str = DEFAULT_ROUTE) -> func.FunctionApp:
+    """A whole Function App that runs `jobs`, with their dashboard under `route`. Declare the jobs first."""
     app = func.FunctionApp()
-    app.register_functions(blueprint(jobs))
+    app.register_functions(blueprint(jobs, authorize, route=route))
     return app
 
 
-def blueprint(jobs: "App") -> func.Blueprint:
+def blueprint(jobs: "App", authorize: Authorize | None = None, *, route: str = DEFAULT_ROUTE) -> func.Blueprint:
     """The same functions for an existing Function App: `app.register_functions(blueprint(jobs))`."""
-    return Triggers(jobs).blueprint
+    return Triggers(jobs, authorize, route).blueprint
 
 
 class Triggers:
-    """One timer function, and a queue function for each queue and priority.
+    """One timer function, a queue function for each queue and priority, and the dashboard's HTTP function.
 
     They only await the engine, whose own threads run the jobs, so they never block the worker's loop.
     """
 
-    def __init__(self, jobs: "App") -> None:
+    def __init__(self, jobs: "App", authorize: Authorize | None = None, route: str = DEFAULT_ROUTE) -> None:
         self._jobs = jobs
         self.host_json = HostJson.read()
         self.host_json.check_timeout(jobs.host.longest_timeout)
         self.blueprint = func.Blueprint()  # type: ignore[no-untyped-call]
-        # Every function is registered here. One for HTTP needs no attribute: the runner does not call it.
         self.timer = self._add_timer()
         self.queues = [(lane, self._add_queue(lane)) for lane in jobs.host.lanes]
+        self.http = self._add_http(authorize, route)
         jobs.host.triggers_made = True
         if jobs not in served:
             served.append(jobs)
@@ -72,6 +79,32 @@ class Triggers:
             await host.handle(lane, message.get_body())
 
         function: Function = run.build()
+        return function
+
+    def _add_http(self, authorize: Authorize | None, route: str) -> Function:
+        if not _ROUTE.fullmatch(route):
+            raise ConfigurationError(
+                f"route={route!r} will not do. Use words and slashes, such as 'ops/jobs', "
+                "that do not start with 'admin' or 'runtime'."
+            )
+        if not (authorize is None or callable(authorize)):
+            raise ConfigurationError("authorize= takes a function of the request. Tokens go in settings.")
+        app = cache(lambda: dashboard(self._jobs, authorize))
+
+        # The dashboard does its own sign-in, since a function key would have to go in the address.
+        @self.blueprint.function_name(function_name(self._jobs.name, "dashboard"))
+        @self.blueprint.route(
+            route=f"{route}/{{*path}}",
+            trigger_arg_name="request",
+            methods=[func.HttpMethod.GET, func.HttpMethod.HEAD, func.HttpMethod.POST],
+            auth_level=func.AuthLevel.ANONYMOUS,
+        )
+        async def serve(request: func.HttpRequest) -> func.HttpResponse:
+            from drumbeat.azure.http import answer
+
+            return await answer(app(), route, request)
+
+        function: Function = serve.build()
         return function
 
 

@@ -55,6 +55,10 @@ def worker(
 def dev(
     app: AppOption = None,
     concurrency: ConcurrencyOption = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="The dashboard's port. By default 8321, or else a free one."),
+    ] = None,
     storage_port: Annotated[
         int | None,
         typer.Option(
@@ -67,10 +71,10 @@ def dev(
     ] = None,
     log_level: LogLevelOption = LogLevel.INFO,
 ) -> None:
-    """Run the app on a local storage emulator, and restart it when code changes.
+    """Run the app on a local storage emulator, with its dashboard, and restart it when code changes.
 
     Data is kept in .drumbeat/. While this runs, other commands in the folder use the same storage.
     """
     from drumbeat.runner.dev import DevOptions, run_dev
 
-    run_dev(DevOptions(app, concurrency=concurrency, log_level=log_level.name), storage_port)
+    run_dev(DevOptions(app, concurrency=concurrency, log_level=log_level.name), storage_port, port)

@@ -1,8 +1,9 @@
-"""`drumbeat dev`: Azurite, and a worker that is restarted when the code changes."""
+"""`drumbeat dev`: Azurite, and a worker and a dashboard that are restarted when the code changes."""
 
 import json
 import logging
 import os
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,12 +16,14 @@ from watchfiles import PythonFilter, watch
 
 from drumbeat import settings
 from drumbeat.app import App
+from drumbeat.dashboard import serving
 from drumbeat.errors import ConfigurationError
 from drumbeat.runner.azurite import Azurite, Ports
 from drumbeat.runner.loading import locate
 from drumbeat.runner.logs import configure_logs
 from drumbeat.runner.processes import CANNOT_START, SHORTEST_LIFE, Child, WorkerOptions, kill_all, stop_all
 from drumbeat.runner.signals import on_stop_signal
+from drumbeat.runner.worker import Worker
 
 _FOLDER = settings.DEV_FILE.parent
 
@@ -29,9 +32,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class DevOptions(WorkerOptions):
-    """Its methods run in the child process. Override `worker` to serve more from there, such as a page."""
+    """Its methods run in the child process. The parent owns `listener`, so the address outlives each restart."""
 
     connection: str = ""
+    listener: socket.socket | None = None
 
     def load(self) -> App:
         os.environ.setdefault("AZURE_FUNCTIONS_ENVIRONMENT", "Development")
@@ -51,16 +55,25 @@ class DevOptions(WorkerOptions):
             )
         return jobs
 
+    def worker(self, jobs: App) -> Worker:
+        worker, engine = super().worker(jobs), jobs.engine
+        if self.listener:
+            # A child that is finishing its jobs leaves the pages to the one with the new code.
+            server = serving.Server(jobs, self.listener, until=lambda: engine.stopping)
+            threading.Thread(target=server.run, args=([self.listener],), name="dashboard", daemon=True).start()
+        return worker
 
-def run_dev(options: DevOptions, storage_port: int | None = None) -> None:
+
+def run_dev(options: DevOptions, storage_port: int | None = None, port: int | None = None) -> None:
     locate(options.app)
     configure_logs(options.log_level)
     ports = Ports(storage_port, storage_port + 1, storage_port + 2) if storage_port else None
-    with _own_folder(), Azurite(_FOLDER / "azurite", ports=ports) as azurite:
+    with _own_folder(), serving.listen(port=port) as listener, Azurite(_FOLDER / "azurite", ports=ports) as azurite:
         try:
             _announce(azurite.connection_string)
             log.info("Azurite is running, with its data in %s. Press Ctrl-C to stop.", _FOLDER.absolute())
-            _serve(replace(options, connection=azurite.connection_string), azurite)
+            print(f"The dashboard is at {serving.address(listener)}", flush=True)
+            _serve(replace(options, connection=azurite.connection_string, listener=listener), azurite)
         finally:
             _withdraw()
 
