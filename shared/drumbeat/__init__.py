@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from drumbeat.batch import Batch as Batch
     from drumbeat.batch import BatchInfo as BatchInfo
     from drumbeat.batch import Counts as Counts
+    from drumbeat.cached import AsyncCached as AsyncCached
+    from drumbeat.cached import Cached as Cached
+    from drumbeat.cached import Read as Read
     from drumbeat.context import JobContext as JobContext
     from drumbeat.context import current_job as current_job
     from drumbeat.errors import ConfigurationError as ConfigurationError
@@ -44,6 +47,7 @@ else:
     _EXPORTS = {
         "app": "App",
         "batch": "Batch BatchInfo Counts",
+        "cached": "AsyncCached Cached Read",
         "context": "JobContext current_job",
         "errors": "ConfigurationError Conflict DrumbeatError Expired Incompatible InvalidArgument "
         "JobCancelled JobFailed NotFound Permanent Snooze Unavailable WorkerLost",

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
@@ -10,6 +11,8 @@ from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 from drumbeat import declaring
 from drumbeat.batch import Batch
 from drumbeat.bridge import block, dual, on_engine
+from drumbeat.cached import CachedFunction
+from drumbeat.cached import declaring as caching
 from drumbeat.connecting import open_engine
 from drumbeat.context import current_job
 from drumbeat.declaring import DEFAULT_QUEUE, LONGEST_NAME, JobOptions
@@ -18,11 +21,11 @@ from drumbeat.engine.catalog import Catalog, Definition
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import JobId, is_group
 from drumbeat.engine.search import Filter
-from drumbeat.errors import ConfigurationError, NotFound
+from drumbeat.errors import ConfigurationError, NotFound, brief
 from drumbeat.finding import Found
 from drumbeat.handle import Handle
 from drumbeat.hosting import Host
-from drumbeat.job import AsyncJob, Declared, Items, Job, Producer, Sender, check_same_app, check_then
+from drumbeat.job import AsyncJob, Declared, Items, Job, Producer, Sender, check_fillable, check_same_app, check_then
 from drumbeat.options import STATES, State, Window, check_choice, check_count, check_text, suggestion
 from drumbeat.results import ResultTable, receipts
 from drumbeat.schedules import Schedules, recurrence_of
@@ -32,6 +35,7 @@ from drumbeat.times import Duration, epoch, seconds
 
 P = ParamSpec("P")
 R = TypeVar("R")
+F = TypeVar("F")
 
 AnyJob = Sender[..., Any]
 
@@ -63,9 +67,11 @@ class App:
             raise ConfigurationError(
                 "connection= takes the name of a setting. Put the connection string in that setting."
             )
+        if not isinstance(windows or {}, Mapping):
+            raise ConfigurationError('windows= takes windows by name, as in {"smtp": Window(20, per=60)}.')
         for window in (*(windows or {}).values(), *(() if rate is None else (rate,))):
             if not isinstance(window, Window):
-                raise ConfigurationError(f"{window!r:.80} is not a Window. Pass one, such as Window(20, per=60).")
+                raise ConfigurationError(f"{brief(window)} is not a Window. Pass one, such as Window(20, per=60).")
         self.name = name
         self.catalog = Catalog(
             retention=seconds(retention, "retention", positive=True),
@@ -79,8 +85,10 @@ class App:
         self.schedules = Schedules(self)
         self.jobs: dict[str, Declared[..., Any]] = {}
         self.result_tables: dict[str, ResultTable[Any]] = {}
+        self.caches: dict[str, CachedFunction[..., Any]] = {}
         self.stand_in: Engine | None = None  # A test harness's.
         self._engines: dict[int, Engine] = {}
+        self._opening: dict[int, threading.Lock] = {}
 
     def __repr__(self) -> str:
         return f"<App {self.name}>"
@@ -93,7 +101,10 @@ class App:
     def engine(self) -> Engine:
         """One for each process, since a forked child cannot use its parent's connections."""
         pid = os.getpid()
-        return self.stand_in or self._engines.get(pid) or self._engines.setdefault(pid, open_engine(self))
+        if engine := self.stand_in or self._engines.get(pid):
+            return engine
+        with self._opening.setdefault(pid, threading.Lock()):  # In local mode, a second would fire every schedule too.
+            return self._engines.get(pid) or self._engines.setdefault(pid, open_engine(self))
 
     @overload
     def job(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> AsyncJob[P, R]: ...  # type: ignore[overload-overlap]
@@ -123,6 +134,7 @@ class App:
     ) -> Callable[[Callable[P, Items[R]]], Producer[P]]:
         """Declare a generator as a job that fills a batch of `job`. After a crash it goes on with the same batch."""
         check_same_app(self, job, "A producer's first argument")
+        check_fillable(job)
         if then is not None:
             check_then(self, then)
         target = job.using(spacing=spacing)
@@ -148,6 +160,24 @@ class App:
                 raise ConfigurationError(f"Azure takes {name!r} and {other!r} for one table. Rename one of them.")
         self.result_tables[name] = table
         return table
+
+    @overload
+    def cached(
+        self, *, ttl: Duration, max_age: Duration | None = None, deadline: Duration = 1, **options: Unpack[JobOptions]
+    ) -> caching.CachedDecorator[None]: ...
+    @overload
+    def cached(
+        self,
+        *,
+        ttl: Duration,
+        fallback: F,
+        max_age: Duration | None = None,
+        deadline: Duration = 1,
+        **options: Unpack[JobOptions],
+    ) -> caching.CachedDecorator[F]: ...
+    def cached(self, *, ttl: Any, fallback: Any = None, max_age: Any = None, deadline: Any = 1, **options: Any) -> Any:
+        """Declare a function whose `.get()` reads its last result, and has a job refresh one older than `ttl`."""
+        return caching.decorator(self, ttl, fallback, max_age, deadline, options)
 
     def register(self, job: Declared[..., Any], options: JobOptions) -> None:
         definition, catalog = job.definition, self.catalog
@@ -176,7 +206,7 @@ class App:
 
     def batch(self, batch_id: str) -> Batch[Any]:
         if not is_group(batch_id):
-            raise NotFound(f"{batch_id!r:.80} is not a batch id. Pass a batch's .id.")
+            raise NotFound(f"{brief(batch_id)} is not a batch id. Pass a batch's .id.")
         return Batch(self, batch_id)
 
     def find(
@@ -229,9 +259,7 @@ class App:
     ) -> None:
         """Start no more of these jobs, from within 5 s. Enqueues are still accepted, and running jobs finish."""
         kind, name = _one_of(queue, job, tenant)
-        if kind == "queue" and name not in self.catalog.queues:
-            raise NotFound(f"The app has no queue {name!r}. {suggestion(name, self.catalog.queues)}")
-        await on_engine(control.pause(self.engine, [(kind, self.definition(name).name if kind == "job" else name)]))
+        await on_engine(control.pause(self.engine, [self._pausable(kind, name)]))
 
     @dual
     async def resume(
@@ -239,7 +267,14 @@ class App:
     ) -> None:
         kind, name = _one_of(queue, job, tenant)
         names = self.catalog.names_of(name) if kind == "job" else (name,)
+        if (kind, name) not in await on_engine(pauses.read(self.engine)):
+            self._pausable(kind, name)  # A misspelt name would leave the real one paused, unnoticed.
         await on_engine(control.resume(self.engine, [(kind, name) for name in names]))
+
+    def _pausable(self, kind: str, name: str) -> pauses.Pause:
+        if kind == "queue" and name not in self.catalog.queues:
+            raise NotFound(f"The app has no queue {name!r}. {suggestion(name, self.catalog.queues)}")
+        return kind, self.definition(name).name if kind == "job" else name
 
     @dual
     async def paused(self) -> list[tuple[str, str]]:

@@ -4,7 +4,7 @@ import base64
 import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 from uuid import UUID
 
 import msgspec
@@ -12,7 +12,7 @@ import msgspec
 from drumbeat.codec import ValueCodec
 from drumbeat.codec.limits import field_names
 from drumbeat.engine import packing
-from drumbeat.errors import ConfigurationError, InvalidArgument
+from drumbeat.errors import ConfigurationError, InvalidArgument, brief
 from drumbeat.storage.limits import INT64
 from drumbeat.storage.ports import MAX_BINARY, Fields, Value
 
@@ -53,10 +53,10 @@ Cells = Mapping[str, Cell]
 
 class Layout(Generic[T]):
     def __init__(self, table: str, model: type[T]) -> None:
-        names = field_names(model) if isinstance(model, type) else None
+        names = field_names(cast(type, model)) if isinstance(model, type) else None
         if names is None or getattr(model, "__pydantic_root_model__", False):
             raise ConfigurationError(
-                f"Result table {table!r} cannot hold {model!r:.80}. Pass a pydantic model or a dataclass, with fields."
+                f"Result table {table!r} cannot hold {brief(model)}. Pass a pydantic model or a dataclass, with fields."
             )
         if len(names) > MOST_FIELDS:
             raise ConfigurationError(

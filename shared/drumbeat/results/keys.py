@@ -7,7 +7,7 @@ else that could follow that neighbour: "a/b" becomes "a." and a full-width slash
 import re
 import zlib
 
-from drumbeat.errors import InvalidArgument
+from drumbeat.errors import InvalidArgument, brief
 
 LONGEST_KEY = 200
 # Azure serves about 2,000 rows a second from one partition, and a listing asks every partition.
@@ -25,7 +25,7 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 def check(key: object, what: str = "A key") -> None:
     if not isinstance(key, str):
-        raise InvalidArgument(f"{what} must be text, not {key!r:.80}. Pass a str.")
+        raise InvalidArgument(f"{what} must be text, not {brief(key)}. Pass a str.")
     if len(key) > LONGEST_KEY:
         raise InvalidArgument(
             f"{what} has {len(key):,} characters ({key[:40]!r}...), and the limit is {LONGEST_KEY}. Shorten or hash it."

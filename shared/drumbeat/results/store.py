@@ -178,5 +178,5 @@ def _fill(partition: str, todo: deque[Change]) -> list[Change]:
 
 
 def store_of(engine: Engine, name: str) -> Store:
-    stores: dict[str, Store] = vars(engine).setdefault("result_stores", {})
-    return stores.get(name) or stores.setdefault(name, Store(engine, name))
+    store: Store = engine.parts.get((Store, name)) or engine.parts.setdefault((Store, name), Store(engine, name))
+    return store

@@ -5,14 +5,13 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import ContextVar, copy_context
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from drumbeat import telemetry
 from drumbeat.bridge import dual, dual_stream, on_engine, pages_on_engine
 from drumbeat.context import JobContext, current_job
 from drumbeat.engine.core import Engine, log
-from drumbeat.errors import ConfigurationError, Conflict, InvalidArgument
+from drumbeat.errors import ConfigurationError, Conflict, InvalidArgument, brief
 from drumbeat.results import columns, keys, puts, receipts, updates
 from drumbeat.results.columns import Cells, Layout
 from drumbeat.results.store import SUPERSEDED, store_of
@@ -76,7 +75,7 @@ class ResultTable(Generic[T]):
         if not isinstance(values, Mapping) or not isinstance(etags or {}, Mapping):
             raise InvalidArgument("put_many takes its values, and any etags, as mappings by key. Pass a dict.")
         if strays := [key for key in etags or () if key not in values]:
-            raise InvalidArgument(f"etags= names {strays[0]!r:.80}, which has no value. Give it one, or drop it.")
+            raise InvalidArgument(f"etags= names {brief(strays[0])}, which has no value. Give it one, or drop it.")
         return await self._put(values, etags or {}, force)
 
     @dual
@@ -93,7 +92,7 @@ class ResultTable(Generic[T]):
         job, context = current_job(), copy_context()
         context.run(_changing.set, True)
         receipt = receipts.of_update(job.id, key, _count(job, self.name, key)) if job.id else ""
-        request = updates.Update(partial(context.run, self._change, key, change), receipt)
+        request = updates.Update(lambda old: context.run(self._change, key, change, old), receipt)
         engine = self.app.engine
         answer = await on_engine(updates.update(engine, self.name, key, request))
         if isinstance(answer, updates.Raised):
@@ -116,7 +115,7 @@ class ResultTable(Generic[T]):
 
     async def _put(self, values: Mapping[str, T], etags: Mapping[str, str], force: bool) -> dict[str, Row[T]]:
         if not isinstance(force, bool):
-            raise InvalidArgument(f"force={force!r:.80} will not do. Pass True or False.")
+            raise InvalidArgument(f"force={brief(force)} will not do. Pass True or False.")
         if force and etags:
             raise InvalidArgument("force=True would ignore the ETag. Pass only one of them.")
         for etag in etags.values():
@@ -195,7 +194,7 @@ def _count(job: JobContext, table: str, key: str) -> int:
 
 def _check_etag(etag: Any) -> None:
     if not isinstance(etag, str) or etag in ("", ANY_ETAG):
-        raise InvalidArgument(f"etag={etag!r:.80} names no version. Pass a row's .etag; to overwrite, use force=True.")
+        raise InvalidArgument(f"etag={brief(etag)} names no version. Pass a row's .etag; to overwrite, use force=True.")
 
 
 def _listed(some: list[str]) -> str:
