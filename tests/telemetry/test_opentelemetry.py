@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import pytest
 from opentelemetry import metrics, trace
@@ -9,7 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from drumbeat import Retry, current_job
+from drumbeat import Conflict, Retry, current_job
 from drumbeat.telemetry import events
 
 
@@ -124,6 +125,7 @@ def test_runs_are_not_observed_until_a_provider_is_set():
 def test_opentelemetry_is_not_imported_needlessly():
     program = """
 import sys
+from dataclasses import dataclass
 from drumbeat import App
 from drumbeat.testing import harness
 jobs = App("quiet")
@@ -135,3 +137,30 @@ with harness(jobs) as h:
     print(handle.result(0), [name for name in sys.modules if name.startswith(("opentelemetry", "opencensus"))])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "7 []"
+
+
+def test_conflicts_forced_writes_and_cached_reads_are_counted(jobs, h, measured):
+    @dataclass
+    class Total:
+        count: int
+
+    @jobs.cached(ttl=60, fallback=0)
+    def price() -> int:
+        return 7
+
+    totals = jobs.results("Totals", Total)
+    totals.put("a", Total(1))
+    with pytest.raises(Conflict):
+        totals.put("a", Total(2))
+    totals.put("a", Total(3), force=True)
+    price.get()
+    h.drain()
+    price.get()
+    price.get()
+
+    assert {key: n for key, n in measured().items() if key[0].startswith(("drumbeat.results", "drumbeat.cache"))} == {
+        ("drumbeat.results.conflicts", "Totals"): 1,
+        ("drumbeat.results.forced_writes", "Totals"): 1,
+        ("drumbeat.cache.reads", "price", "miss"): 1,
+        ("drumbeat.cache.reads", "price", "fresh"): 2,
+    }

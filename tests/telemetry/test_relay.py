@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 from contextvars import ContextVar
+from datetime import timedelta
 
 import pytest
 
@@ -88,10 +89,10 @@ async def test_a_record_is_sent_while_its_job_still_runs(jobs, h, worker):
 
 
 async def test_a_tick_sends_its_line_and_the_failures_that_it_finds(jobs, h, worker):
-    @jobs.job(expires=200)
+    @jobs.job
     def late(): ...
 
-    await late.using(delay=1000).enqueue.aio()
+    await late.using(delay=200, expires=h.now + timedelta(seconds=250)).enqueue.aio()
     h.outage(300)
     failure, tick = await worker.invoke(jobs.host.tick())
     assert failure.startswith(JOB_FAILED)
