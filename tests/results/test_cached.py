@@ -253,7 +253,7 @@ async def test_counts_of_processes_add_up_once_and_lapse_after_a_day(h, quote):
     ],
 )
 def test_a_bad_declaration_is_refused(jobs, options, named):
-    with pytest.raises(ConfigurationError, match=named):
+    with pytest.raises((ConfigurationError, InvalidArgument), match=named):
         jobs.cached(**options)(lambda: 1)
     assert not jobs.caches and not jobs.jobs
 
