@@ -13,6 +13,7 @@ def jobs():
 @pytest.fixture
 def h(jobs):
     with harness(jobs, start=START) as running:
+        running.engine.random.seed(0)
         yield running
 
 

@@ -3,12 +3,27 @@
 import asyncio
 import base64
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
 
-from drumbeat import Conflict, Counts, InvalidArgument, NotFound, Permanent, Unavailable, current_job
-from tests.engine.support import DAY, HOUR, MINUTE, elapsed, eventually, nothing_stored, state
+from drumbeat import App, Conflict, Counts, InvalidArgument, NotFound, Permanent, Unavailable, current_job
+from tests.engine.support import (
+    DAY,
+    HOUR,
+    MINUTE,
+    Hold,
+    deliver,
+    elapsed,
+    eventually,
+    join,
+    messages,
+    nothing_stored,
+    state,
+    take_messages,
+    work,
+)
 
 
 def numbers(count):
@@ -283,3 +298,67 @@ def test_a_cancelled_batch_is_not_refilled_by_its_producers_retry(jobs, double, 
     assert jobs.batch(next(iter(jobs.find(job=double))).info().batch).cancel() == 3
     h.advance(2 * DAY)
     assert not double.runs
+
+
+def test_a_slow_jobs_neighbours_go_to_other_workers_while_it_runs(jobs, h):
+    hold = Hold()
+    batch = jobs.job(name="step")(lambda n: n == 0 and hold()).enqueue_many(numbers(200))
+    with hold.during(deliver, jobs, *take_messages(jobs)):
+        eventually(lambda: len(messages(h)) >= 24)
+        work(jobs)
+        eventually(lambda: work(jobs) or batch.counts() == Counts(running=1, succeeded=199, total=200))
+
+
+def test_retry_failed_from_many_threads_retries_each_once(picky, report, h):
+    picky.bad = set(range(0, 3000, 7))
+    batch = picky.enqueue_many(numbers(3000), then=report)
+    h.drain()
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(lambda _: batch.retry_failed(), range(4))) == len(picky.bad)
+    h.advance(HOUR)
+    assert (len(picky.runs), len(report.runs)) == (3000 + len(picky.bad), 2)
+
+
+def test_cancelling_a_batch_that_is_being_filled_ends_all_of_it(jobs, double, report, h):
+    def items():
+        yield from numbers(4000)
+        eventually(lambda: jobs.find().count() == 4000)
+        jobs.batch(next(jobs.find(limit=1).infos()).batch).cancel()
+        yield from numbers(100)
+
+    batch = double.enqueue_many(items(), then=report)
+    h.advance(HOUR)
+    assert "cancelled" in batch.error and (double.runs, report.runs) == ([], [])
+
+
+def test_a_producer_that_lost_its_lease_adds_nothing_beside_its_successor(jobs, double, report, h):
+    hold, old = Hold(), join(h, App("test"))
+    old.engine.monotonic = lambda: 0.0  # Frozen.
+
+    @old.producer(old.job(name="double")(lambda n: None), name="fill")
+    def frozen():
+        yield from numbers(2)
+        hold()
+        yield from ({"n": n} for n in range(2, 5))
+
+    handle = jobs.producer(double, name="fill", then=report)(lambda: numbers(5)).enqueue()
+    with hold.during(deliver, old, *take_messages(jobs)):
+        h.advance(3 * MINUTE)
+    h.advance(HOUR)
+    assert sorted(double.runs) == [0, 1, 2, 3, 4] and jobs.batch(handle.result(0)).error is None
+    assert jobs.find(job=double).count() == 5
+
+
+def test_a_producer_that_failed_goes_on_when_it_is_retried_by_hand(jobs, double, report, h):
+    @jobs.producer(double, then=report)
+    def rooms():
+        yield from numbers(2)
+        if elapsed(h) < DAY:
+            raise Permanent
+        yield {"n": 2}
+
+    handle = rooms.enqueue()
+    h.advance(8 * DAY)  # Past the retention of the jobs that it made, and within its own.
+    assert not report.runs and handle.retry()
+    h.advance(HOUR)
+    assert double.runs == [0, 1, 2] and len(report.runs) == 1

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from drumbeat import App, JobCancelled, Permanent, current_job
+from drumbeat import App, JobCancelled, Permanent, Snooze, current_job
 from tests.engine.support import DAY, HOUR, PATIENCE, Hold, elapsed, eventually, join, meanwhile, messages, state, work
 
 
@@ -161,3 +161,41 @@ def test_a_running_job_finishes_under_a_pause(jobs, h):
     with hold.during(h.drain):
         jobs.pause(job="held")
     assert state(handle) == "succeeded"
+
+
+def test_a_pause_takes_hold_within_five_seconds_in_the_middle_of_a_batch(jobs, h):
+    operator, starts = join(h, App("test")), []
+
+    @jobs.job
+    def second():
+        if not starts:
+            operator.pause(queue="default")
+        starts.append(elapsed(h))
+        h.outage(1)
+
+    second.enqueue_many([{}] * 100)
+    h.drain()
+    assert starts[-1] <= 5
+
+
+def test_a_job_cancelled_for_its_awaited_job_waits_again_when_both_are_retried(double, h):
+    first = double.using(delay=HOUR).enqueue(1)
+    second = double.using(after=first).enqueue(2)
+    first.cancel()
+    h.drain()
+    assert first.retry() and second.retry()
+    h.drain()
+    assert double.runs == [1, 2]
+
+
+def test_a_job_cancelled_while_it_runs_is_not_retried_or_snoozed(jobs, h):
+    operator, ran = join(h, App("test")), []
+
+    @jobs.job
+    def job(snooze: bool):
+        ran.append(operator.handle(current_job().id).cancel())
+        raise Snooze(1) if snooze else ValueError
+
+    handles = [job.enqueue(True), job.enqueue(False)]
+    h.advance(HOUR)
+    assert (ran, [state(handle) for handle in handles]) == ([True] * 2, ["cancelled"] * 2)

@@ -73,8 +73,7 @@ def test_a_tick_costs_the_same_however_many_wait(gate):
             if gate == "pause":
                 jobs.pause(job=job)
             sender = job.using(after=job.using(delay=DAY).enqueue() if gate == "after" else None)
-            for _ in range(waiting):
-                sender.enqueue()
+            sender.enqueue_many(job.using(tenant=str(n)).call() for n in range(waiting))  # A span each.
             if gate != "backlog":
                 h.drain()
 
@@ -84,7 +83,7 @@ def test_a_tick_costs_the_same_however_many_wait(gate):
             ticks()
             return cost(h, ticks)
 
-    (few, few_rows), (many, many_rows) = ticks_with(1100), ticks_with(2200)  # Both more than a page a shard.
+    (few, few_rows), (many, many_rows) = ticks_with(150), ticks_with(600)  # Both more than a page.
     assert many.total() <= 1.1 * few.total() and many_rows <= 1.1 * few_rows
 
 

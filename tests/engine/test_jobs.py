@@ -66,10 +66,10 @@ def test_info_shows_every_option():
 
     with harness(jobs, start=START):
         first = send.enqueue("a")
-        chosen = dict(queue="mail", priority="low", key="k", tenant="t", user="u", correlation_id="c")
+        chosen = {"queue": "mail", "priority": "low", "key": "k", "tenant": "t", "user": "u", "correlation_id": "c"}
         info = send.using(delay=60, expires=90, after=first, retry=Retry(2), **chosen).enqueue("b", 2).info()
     assert {option: getattr(info, option) for option in chosen} == chosen
-    assert (info.due, info.expires) == (START + timedelta(seconds=60), START + timedelta(seconds=90))
+    assert (info.due, info.expires) == (START + timedelta(seconds=60), START + timedelta(seconds=60 + 90))
     assert (info.after, info.retry.attempts, info.timeout) == (first.id, 2, 20)
     assert (info.window, info.max_running, info.args) == (("smtp",), MaxRunning(3), {"to": "b", "copies": 2})
     assert first.id in info.waiting_for

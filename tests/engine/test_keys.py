@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from drumbeat import ConfigurationError, Conflict, Permanent, Retry, current_job
-from tests.engine.support import DAY, HOUR, START, Hold, state, take_messages
+from drumbeat import App, ConfigurationError, Conflict, Permanent, Retry, current_job
+from tests.engine.support import DAY, HOUR, START, Hold, join, state, take_messages, together
 
 
 @pytest.fixture
@@ -177,3 +177,17 @@ def test_case_key_characters(jobs, double, h):
     h.drain()
     assert [handle.info().key for handle in handles] == keys and len(double.runs) == len(keys)
     assert [list(jobs.find(tenant=key, correlation_id=key)) for key in keys] == [[handle] for handle in handles]
+
+
+def test_an_idempotency_key_outlives_a_rename(jobs, h):
+    before = join(h, App("test")).job(name="before")(lambda: None)
+    after = jobs.job(name="after", aliases=["before"])(lambda: None)
+    assert before.using(key="k").enqueue() == after.using(key="k").enqueue()
+
+
+def test_many_processes_enqueueing_one_key_make_one_job(jobs, h):
+    apps = [join(h, App("test")) for _ in range(8)]
+    for options, key in [({"unique": True}, None), ({}, "k")]:
+        senders = [app.job(name=f"job{key}", **options)(lambda: None).using(key=key) for app in apps]
+        handles = together(*(sender.enqueue.aio() for sender in senders))
+        assert len(set(handles)) == sum(handle.created for handle in handles) == 1

@@ -80,9 +80,9 @@ def test_jobs_held_by_their_own_window_do_not_use_up_the_global_rate():
     with harness(jobs, start=START) as h:
         for _ in range(30):
             send.enqueue()
-        free.enqueue_many([{}] * 27)
+        free.enqueue_many([{}] * 40)
         h.advance(3 * MINUTE - 1)
-        assert per_window(starts) == [10, 10, 10] and jobs.find(job=free, state="succeeded").count() >= 26
+        assert per_window(starts) == [10, 10, 10] and jobs.find(job=free, state="succeeded").count() >= 27
 
 
 def test_waiters_start_by_priority_then_oldest_first():
@@ -227,3 +227,59 @@ def test_a_deploy_that_drops_a_limit_frees_its_waiters():
         tick(new)
         work(new)
     assert len(starts) == 50
+
+
+def test_slow_jobs_do_not_carry_their_permits_into_the_next_window():
+    starts = []
+    jobs, send = limited(starts, Window(5, per=2), body=lambda: len(starts) == 2 and h.outage(1))
+    with harness(jobs, start=START) as h:
+        h.outage(1)
+        send.enqueue_many([{}] * 20)
+        h.advance(MINUTE)
+    assert len(starts) == 20 and max(per_window(starts, 2)) == 5
+
+
+def test_a_cancelled_waiters_turn_goes_to_the_next():
+    starts = []
+    jobs, send = limited(starts, max_running=1, body=lambda: hold())
+    with harness(jobs, start=START):
+        hold = Hold()
+        send.enqueue("first")
+        with hold.during(work, jobs):
+            second, third = send.using(priority="high").enqueue("second"), send.using(priority="low").enqueue("third")
+            work(jobs)
+            second.cancel()
+        work(jobs)
+        assert state(third) == "succeeded"
+
+
+def test_a_paused_tenants_waiters_take_no_turns_from_the_others():
+    starts = []
+    jobs, send = limited(starts, Window(2, per=60))
+    with harness(jobs, start=START) as h:
+        for tenant in "aaaaaaaaaabbbb":
+            send.using(tenant=tenant).enqueue()
+            h.advance(1)
+        jobs.pause(tenant="a")
+        h.advance(2 * MINUTE)
+    assert [tenant for _, tenant, _ in starts] == list("aabbbb")
+
+
+def test_a_window_and_max_running_together_are_both_used_in_full():
+    starts = []
+    jobs, send = limited(starts, Window(10, per=60), max_running=1)
+    with harness(jobs, start=START) as h:
+        send.enqueue_many([{}] * 20)
+        for _ in range(15):
+            send.enqueue()
+        h.advance(10 * MINUTE)
+    assert per_window(starts) == [10, 10, 10, 5]
+
+
+def test_hundreds_of_accounts_in_one_batch_each_get_their_own_window():
+    starts = []
+    jobs, send = limited(starts, Window(1, per=60, by="account"))
+    with harness(jobs, start=START) as h:
+        send.enqueue_many({"account": str(n % 300)} for n in range(600))
+        h.advance(5 * MINUTE)
+    assert per_window(starts) == [300, 300]

@@ -160,3 +160,45 @@ def test_each_job_runs_once_on_hostile_storage(jobs, double, h, seed):
     h.advance(HOUR)
     assert all(created) and sorted(double.runs) == list(range(130))
     assert (batch.wait(0), closed) == (Counts(succeeded=100, total=100), [batch.id])
+
+
+def test_a_killed_worker_repeats_only_the_job_that_was_running(jobs, h):
+    hold, ran = Hold(), []
+    batch = jobs.job(name="step")(lambda n: (ran.append(n), n == 5 and hold())[0]).enqueue_many(
+        {"n": n} for n in range(10)
+    )
+    with hold.during(deliver, jobs, *take_messages(jobs)):
+        eventually(lambda: batch.counts() == Counts(succeeded=5, running=1, queued=4, total=10))
+        at_the_kill = h.storage.dump()
+    h.storage.load(at_the_kill)
+    h.advance(2 * MINUTE)
+    assert sorted(ran) == sorted([*range(10), 5]) and batch.counts().succeeded == 10
+
+
+def test_a_worker_cut_off_past_its_lease_sees_stop_requested(jobs, h):
+    seen = []
+
+    @jobs.job
+    def cut_off():
+        if not seen:
+            with h.storage_down():
+                h.outage(2 * MINUTE)
+                seen.append(current_job().stop_requested)
+
+    handle = cut_off.enqueue()
+    h.advance(5 * MINUTE)
+    assert (seen, state(handle), handle.info().attempts) == ([True], "succeeded", 1)
+
+
+def test_a_lost_workers_slot_and_follower_are_freed_by_the_tick(jobs, h):
+    ran, doomed = [], join(h, App("test"), after_run=lambda job, error: True)
+    doomed.job(name="room", unique=True, max_running=1)(lambda n: None)
+    room = jobs.job(name="room", unique=True, max_running=1)(lambda n: ran.append(n))
+    room.enqueue(1)
+    work(doomed)
+    room.enqueue(1)
+    room.enqueue(2)
+    h.advance(30)
+    assert not ran
+    h.advance(90)
+    assert sorted(ran) == [1, 1, 2]

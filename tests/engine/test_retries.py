@@ -1,13 +1,15 @@
 """Retries, Permanent, Snooze, expiry and timeouts."""
 
 import asyncio
+import base64
 from datetime import timedelta
 from itertools import pairwise
+from random import Random
 
 import pytest
 
 from drumbeat import Expired, JobFailed, Permanent, Retry, Snooze, current_job
-from tests.engine.support import DAY, HOUR, START, elapsed, eventually, state
+from tests.engine.support import DAY, HOUR, START, Hold, elapsed, eventually, state
 
 
 @pytest.fixture
@@ -182,3 +184,26 @@ def test_hundreds_of_long_errors_do_not_outgrow_the_row(raising, h):
     handle = raising(*[ValueError("🥁" * 50_000)] * 120, retry=Retry(attempts=200, backoff=0)).enqueue()
     h.advance(60)
     assert (handle.result(0), handle.info().attempts) == ("done", 121)
+
+
+def test_the_largest_arguments_errors_and_result_fit_together(jobs, h):
+    def noise(seed, length):
+        return base64.b85encode(Random(seed).randbytes(length * 4 // 5)).decode()
+
+    @jobs.job(unique=True, retry=Retry(attempts=40, backoff=0))
+    def heavy(first: str, second: str) -> str:
+        if current_job().attempt < 30:
+            raise ValueError(noise(current_job().attempt, 20_000))
+        return first
+
+    handle = heavy.using(tenant="🥁" * 1000, user="🥁" * 1000).enqueue(noise(-1, 262_000), noise(100, 130_000))
+    h.advance(60)
+    assert handle.result(0) == noise(-1, 262_000)
+
+
+def test_a_def_that_ignores_its_timeout_is_left_behind_and_cannot_report(jobs, h):
+    hold = Hold()
+    handle = jobs.job(name="deaf", timeout=5, retry=Retry(attempts=1))(lambda: hold()).enqueue()
+    with hold.during(h.drain):
+        eventually(lambda: h.outage(2) or state(handle) == "failed")
+    assert [error.type for error in handle.info().errors] == ["TimeoutError"] and state(handle) == "failed"

@@ -84,13 +84,13 @@ def test_six_fields_fire_on_their_second(jobs, note, h):
 
 
 def test_a_scheduled_calls_options_are_honoured(jobs, note, h):
-    chosen = dict(priority="high", tenant="t", user="u", correlation_id="c")
+    chosen = {"priority": "high", "tenant": "t", "user": "u", "correlation_id": "c"}
     call = note.using(delay=300, expires=900, retry=Retry(2), **chosen).call("a")
     jobs.schedules.put("report", call, cron="0 * * * *")
     h.advance(1.5 * HOUR)
     (info,) = jobs.find().infos()
     assert {option: getattr(info, option) for option in chosen} == chosen
-    assert (note.runs, [info.expires], info.retry.attempts) == ([("a", HOUR + 300)], at(HOUR + 900), 2)
+    assert (note.runs, [info.expires], info.retry.attempts) == ([("a", HOUR + 300)], at(HOUR + 300 + 900), 2)
 
 
 @pytest.mark.parametrize("action", ["remove", "trigger", "pause", "resume", "reset", "edit"])
@@ -243,3 +243,31 @@ def test_case_outage(misfire, missed):
         h.drain()
         assert sorted(fired) == at(0, *range(DAY - 600 * (missed - 1), DAY + 1, 600))
         assert [jobs.schedules.list()[0].next_run] == at(DAY + 600)
+
+
+def test_each_missed_occurrence_of_a_long_outage_keeps_its_time_through_retries(jobs, h):
+    seen = []
+
+    @jobs.job(cron="* * * * *", misfire="all")
+    def beat():
+        assert current_job().attempt > 1
+        seen.append(current_job().scheduled_for)
+
+    h.outage(5 * HOUR)
+    h.advance(40)
+    assert sorted(seen) == at(*range(60, 5 * HOUR + 1, 60))
+
+
+def test_hundreds_of_schedules_fire_in_one_tick(jobs, note, h):
+    for n in range(300):
+        jobs.schedules.put(f"tenant/{n}#🥁", note.call(str(n)), cron="0 * * * *")
+    h.advance(HOUR)
+    assert sorted(note.runs) == sorted((str(n), HOUR) for n in range(300))
+
+
+def test_removing_and_putting_back_does_not_repeat_an_occurrence(jobs, note, h):
+    for _ in range(2):
+        jobs.schedules.put("report", note.call("a"), cron="0 * * * *")
+        h.advance(HOUR - elapsed(h))
+        jobs.schedules.remove("report")
+    assert note.runs == [("a", HOUR)]
