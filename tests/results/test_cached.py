@@ -121,6 +121,12 @@ def test_refresh_runs_however_fresh_the_value_is(h, quote):
     assert quote.get("a").value == handle.result() == "a 2"
 
 
+def test_its_job_warms_many_keys_though_workers_are_lost(h, quote):
+    batch = quote.job.enqueue_many({"model": model} for model in "abc")
+    h.drain(crash=True)
+    assert [quote.get(model).value for model in "abc"] == list(batch.results())
+
+
 def test_invalidate_makes_a_miss_with_no_time_passing(h, quote):
     quote.invalidate("a")
     for run in (1, 2):

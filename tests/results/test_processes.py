@@ -13,6 +13,7 @@ import pytest
 from drumbeat import App, ConfigurationError
 from drumbeat.bridge import block, on_engine
 from drumbeat.cached import read_counts
+from tests.proxy import Proxy
 
 
 @dataclass
@@ -48,12 +49,31 @@ def test_four_processes_that_each_add_500_end_at_2000(jobs, azure_env, tmp_path)
         class Count:
             n: int
         counts = jobs.results("Counts", Count)
-        with ThreadPoolExecutor(10) as pool:
+        with ThreadPoolExecutor(25) as pool:
             list(pool.map(lambda _: counts.update("k", lambda old: Count(old.n + 1 if old else 1)), range(500)))
     """
     for process in [start(code, tmp_path) for _ in range(4)]:
         finish(process)
     assert jobs.results("Counts", Count).get("k").value.n == 2000
+
+
+def test_each_kind_of_write_survives_a_dropped_reply(jobs, azure_env, azurite, monkeypatch):
+    def dropped(write, *args, **options):
+        sent = []
+        proxy.drop_replies(1, when=lambda request: "$batch" in request.target and not sent.append(request))
+        answer = write(*args, **options)
+        assert sent
+        return answer
+
+    with Proxy(azurite.connection_string) as proxy:
+        monkeypatch.setenv("AzureWebJobsStorage", proxy.connection_string)
+        counts = jobs.results("Counts", Count)
+        counts.put("first", Count(0))
+        row = dropped(counts.put, "k", Count(1))
+        dropped(counts.put, "k", Count(2), etag=row.etag)
+        row = dropped(counts.update, "k", lambda old: Count(old.n + 1))
+        assert counts.get("k").value == row.value == Count(3)
+        assert dropped(counts.delete, "k", etag=row.etag)
 
 
 def test_short_lived_readers_leave_one_refresh_and_their_counts(jobs, azure_env, tmp_path):

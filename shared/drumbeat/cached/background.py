@@ -38,8 +38,9 @@ def defer(work: Callable[[], Coroutine[Any, Any, None]], delay: float) -> None:
 
 
 async def _finish() -> None:
-    while _running:
-        await asyncio.wait(_running)
+    loop = asyncio.get_running_loop()
+    while running := [task for task in _running if task.get_loop() is loop]:
+        await asyncio.wait(running)
     if deferred := [asyncio.create_task(work()) for work in _deferred]:
         await asyncio.wait(deferred, timeout=_LONGEST_DEFERRED)
 

@@ -116,7 +116,7 @@ class CachedFunction(Generic[P, R]):
 
     async def _join(self, visit: _Visit) -> Sighting:
         place = asyncio.get_running_loop(), visit.wanted.key
-        if place in self._visits:
+        if place in self._visits and not self._visits[place][1].cancelled():
             self._visits[place][0].readers += 1
         else:
             self._visits[place] = visit, asyncio.create_task(self._send(place, visit))

@@ -24,6 +24,7 @@ Status = Literal["fresh", "stale", "miss"]
 BACK_OFF = 60.0
 
 _OUTDATED = "outdated"  # The runs that were seated at the last `invalidate`.
+_MOST_TRIES = 3  # The next read asks again.
 _WARN_EVERY = 60.0
 _MOST_REMEMBERED = 10_000
 
@@ -108,7 +109,9 @@ class Reader:
         try:
             if unreadable and not self._may_ask(row := await keys.read(engine, wanted.key)):
                 return
-            while not await _add_refresh(engine, wanted.request(), row):
+            for _ in range(_MOST_TRIES):
+                if await _add_refresh(engine, wanted.request(), row):
+                    break
                 row = await keys.read(engine, wanted.key)
                 if self._sighting(wanted.policy, row).status == "fresh" or not self._may_ask(row):
                     break
