@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from drumbeat import ConfigurationError, Snooze, Unavailable, current_job
+from drumbeat import App, ConfigurationError, Snooze, Unavailable, current_job
 from drumbeat.testing import harness
-from tests.engine.support import DAY, HOUR, START, state
+from tests.engine.support import DAY, HOUR, START, join, state
 
 
 def test_the_clock_moves_only_when_told_to(double, h):
@@ -96,3 +96,12 @@ def test_raise_errors_raises_into_the_test_and_can_go_on(jobs, double):
             h.advance(HOUR)
         h.drain()
         assert (state(handle), double.runs) == ("scheduled", [1])
+
+
+@pytest.mark.timeout(10)
+def test_a_message_on_a_queue_that_the_app_does_not_serve_does_not_stop_the_clock(double, h):
+    other = join(h, App("test"))
+    handle = other.job(name="elsewhere", queue="elsewhere")(lambda: None).enqueue()
+    double.using(delay=30).enqueue(1)
+    h.advance(60)
+    assert (double.runs, state(handle)) == ([1], "queued")
