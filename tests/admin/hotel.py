@@ -64,6 +64,10 @@ def make():
     @jobs.job(cron="30 2 * * *", tz="Europe/Paris")
     def night_audit() -> None: ...
 
+    @jobs.cached(ttl=120, fallback=0.0)
+    def quote(room_id: int) -> float:
+        return 99.5
+
     occupancy = jobs.results("Occupancy", Occupancy)
     return SimpleNamespace(**locals())
 

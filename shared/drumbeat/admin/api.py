@@ -26,11 +26,16 @@ class Admin(Section):
     def __init__(self, app: App, actor: str, *, read_only: bool = False) -> None:
         operator = Operator(app, actor, read_only)
         super().__init__(operator)
+        self._operator = operator
         self.jobs = Jobs(operator)
         self.batches = Batches(operator)
         self.schedules = Schedules(operator)
         self.results = Results(operator)
         self.messages = Messages(operator)
+
+    def check_may_act(self, action: str) -> None:
+        """Raises ReadOnly, as the action itself would, before its input is read."""
+        self._operator.check(action)
 
     def now(self) -> str:
         """By the storage account's clock."""

@@ -20,6 +20,7 @@ from drumbeat.job import Call, Declared, Sender
 
 _MOST_PROBLEMS = 20
 _REPORT_EVERY = 500
+_NAMED_ARGUMENT = re.compile(r"[Aa]rgument:? '(\w+)'")
 _as_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -117,8 +118,8 @@ def checked_calls(
             try:
                 calls.append(Call(sender, signature.encode_named(values)))
             except InvalidArgument as error:
-                column = next((p.name for p in signature.parameters if f"rgument {p.name!r}" in str(error)), None)
-                faults.append({"row": number, "column": column, "message": str(error)})
+                named = _NAMED_ARGUMENT.search(str(error))
+                faults.append({"row": number, "column": named[1] if named else None, "message": str(error)})
         bad_rows += bool(faults)
         problems += faults[: _MOST_PROBLEMS - len(problems)]
     if problems:

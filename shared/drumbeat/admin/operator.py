@@ -23,21 +23,28 @@ class Operator:
     actor: str
     read_only: bool
 
+    def check(self, action: str) -> None:
+        if self.read_only:
+            self._log(action, {"stopped_by": ReadOnly.__name__})
+            raise ReadOnly("This sign-in is read-only. Sign in with the right to act.")
+
     @contextmanager
     def acting(self, action: str, **subject: Any) -> Iterator[dict[str, Any]]:
         """Every change happens in here. One that fails is logged too, since part of it may have been applied."""
         details = {name: value for name, value in subject.items() if value is not None}
+        self.check(action)
         try:
-            if self.read_only:
-                raise ReadOnly("This sign-in is read-only. Sign in with the right to act.")
             yield details
         except BaseException as error:
             details["stopped_by"] = type(error).__name__
             raise
         finally:
-            # repr keeps a name with a line break in it on one line.
-            told = " ".join(f"{name}={value!r:.300}" for name, value in details.items())
-            audit.info("%s by %r: %s", action, self.actor, told, extra={"action": action, "actor": self.actor})
+            self._log(action, details)
+
+    def _log(self, action: str, details: dict[str, Any]) -> None:
+        # repr keeps a name with a line break in it on one line.
+        told = " ".join(f"{name}={value!r:.2000}" for name, value in details.items())
+        audit.info("%s by %r: %s", action, self.actor, told, extra={"action": action, "actor": self.actor})
 
 
 class Section:

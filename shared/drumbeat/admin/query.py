@@ -34,7 +34,7 @@ def read_time(text: str, option: str) -> datetime:
 
 
 def _past_time(text: str | None, option: str, now: float) -> datetime | None:
-    if not text:
+    if text is None:
         return None
     if (found := _DURATION.fullmatch(text.strip().lower())) and found[2]:
         return moment(now) - timedelta(seconds=min(now, read_duration(text, option)))

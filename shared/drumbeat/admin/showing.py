@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import msgspec
-
 from drumbeat.admin.causes import cause_of
 from drumbeat.admin.views import JobDetail, JobRow, iso
 from drumbeat.app import App
-from drumbeat.codec import display_unknown
+from drumbeat.codec import MASK, display_unknown
 from drumbeat.engine.span import Item, Span
 from drumbeat.info import JobInfo, describe
 from drumbeat.job import Producer
@@ -49,7 +47,8 @@ def _result(app: App, info: JobInfo) -> Any:
     if info.state != "succeeded" or not info.stored_result:
         return None
     definition = app.catalog.jobs.get(info.name)
-    return (definition.signature.display_result if definition else msgspec.json.decode)(info.stored_result)
+    # Only the job's annotation says which parts of a result are secret.
+    return definition.signature.display_result(info.stored_result) if definition else MASK
 
 
 def job_detail(app: App, span: Span, item: Item) -> JobDetail:

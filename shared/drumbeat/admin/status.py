@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import cast
 
-from drumbeat.admin.views import Bucket, History, LimitUse, StateCounts, Status, Tick, Totals, iso
+from drumbeat.admin.views import Bucket, CacheUse, History, LimitUse, StateCounts, Status, Tick, Totals, iso
 from drumbeat.app import App
+from drumbeat.cached import read_counts
 from drumbeat.engine import census, limits, pauses, tick
 from drumbeat.engine.core import TICK
 from drumbeat.engine.ledger import Tally
@@ -65,6 +66,10 @@ def _limit_use(usage: limits.Usage, now: float) -> LimitUse:
     }
 
 
+def _cache_use(name: str, reads: Mapping[str, int]) -> CacheUse:
+    return {"name": name, "fresh": reads.get("fresh", 0), "stale": reads.get("stale", 0), "miss": reads.get("miss", 0)}
+
+
 def _tick(record: tick.Record | None, now: float) -> Tick:
     if not (record and record.finished):
         return {"last": None, "age": None, "overdue": True}
@@ -80,8 +85,8 @@ def _warnings(last: Tick) -> list[str]:
 
 async def read_status(app: App) -> Status:
     engine, catalog = app.engine, app.catalog
-    counted, record, paused, usages = await asyncio.gather(
-        census.count(engine), tick.ROW.get(engine), pauses.read(engine), limits.in_use(engine)
+    counted, record, paused, usages, reads = await asyncio.gather(
+        census.count(engine), tick.ROW.get(engine), pauses.read(engine), limits.in_use(engine), read_counts(engine)
     )
     await census.add_waits(engine, counted)
     now = engine.now()
@@ -118,5 +123,5 @@ async def read_status(app: App) -> Status:
         "paused": [{"kind": kind, "name": name} for kind, name in sorted(paused)],
         "limits": used[:_LIMITS_SHOWN],
         "history": _history(counted.tally, now),
-        "caches": [],
+        "caches": [_cache_use(name, reads.get(name, {})) for name in sorted({*app.caches, *reads})],
     }

@@ -89,6 +89,8 @@ class History(TypedDict):
 
 
 class CacheUse(TypedDict):
+    """Reads in the last 24 hours."""
+
     name: str
     fresh: int
     stale: int

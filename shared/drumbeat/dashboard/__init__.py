@@ -21,7 +21,7 @@ class Access:
     read_only: bool = False
 
 
-Authorize = Callable[["Request"], Access | bool | None | Awaitable[Access | bool | None]]
+Authorize = Callable[["Request"], Awaitable[Access | bool | None] | Access | bool | None]
 
 
 def dashboard(jobs: "App", authorize: Authorize | None = None) -> "ASGIApp":

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -68,9 +69,12 @@ async def _route(visit: Visit) -> Response:
     allowed = []
     for method, pattern, handler in _ROUTES:
         if found := pattern.fullmatch(visit.path):
-            if method == wanted:
-                return await handler(visit, **found.groupdict())
-            allowed.append(method)
+            if method != wanted:
+                allowed.append(method)
+                continue
+            if method == "POST":
+                visit.admin.check_may_act(f"POST {quote(visit.path)}")
+            return await handler(visit, **found.groupdict())
     if allowed:
         raise HTTPException(405, f"This address takes {allowed[0]} requests.", {"Allow": ", ".join(allowed)})
     raise HTTPException(404, "There is no such page.")

@@ -45,6 +45,8 @@ class Server(uvicorn.Server):
     """`run([listener])` serves until a signal, or until `until()` is true."""
 
     def __init__(self, jobs: App, listener: socket.socket, until: Callable[[], bool] = lambda: False) -> None:
+        # asyncio leaves this off for a socket that it did not make, and each page would wait 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         app = Dashboard(jobs, local_user=_local_user() if is_loopback(listener.getsockname()[0]) else None)
         config = uvicorn.Config(
             app,

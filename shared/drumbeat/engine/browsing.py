@@ -14,9 +14,10 @@ from drumbeat.errors import InvalidArgument
 from drumbeat.storage.ports import Entity, Page, Table
 
 # Cost is counted in rows. A request costs about as much as several, and a query more than a point read.
-_BUDGET = 1600
+_BUDGET = 2400
 _GET, _QUERY = 6, 30
 _JOBS_A_ROW = 20
+_BYTES_A_ROW = 4000
 _FIRST_ROWS_A_SHARD = 12
 _MOST_ROWS_A_SHARD = 150
 # Each row that an index names may take a request of its own.
@@ -53,8 +54,10 @@ class _Meter:
         self.spent = 0
 
     async def get(self, *args: Any, **options: Any) -> Entity | None:
-        self.spent += _GET
-        return await self._table.get(*args, **options)
+        row = await self._table.get(*args, **options)
+        size = sum(len(value) for value in row.fields.values() if isinstance(value, bytes)) if row else 0
+        self.spent += _GET + size // _BYTES_A_ROW
+        return row
 
     async def query(self, *args: Any, **options: Any) -> Page:
         page = await self._table.query(*args, **options)
@@ -90,10 +93,11 @@ class Browse:
         loaded = 0
         async for summaries in self._pages():
             for some in _in_lots(summaries):
+                before = self._meter.spent
                 async for found in search.load(self._engine, self._wanted, some):
                     for match in filter(None, map(self._unseen, found)):
                         yield match
-                loaded += sum(_GET + summary.size // _JOBS_A_ROW for summary in some if not summary.whole)
+                loaded += self._meter.spent - before + sum(summary.size // _JOBS_A_ROW for summary in some)
                 if loaded >= _BUDGET:
                     self.stopped_at = Place(some[-1].key)
                     return
