@@ -10,8 +10,8 @@ from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin, get_type_hints
 from uuid import UUID
 
-_FAMILIAR = (str, int, float, bytes, NoneType, list, tuple, dict, set, frozenset)
-_FAMILIAR_TOO = (date, time, timedelta, Decimal, UUID, Any, Union, UnionType)
+_BUILT_IN = (str, int, float, bool, bytes, NoneType, list, tuple, dict, set, frozenset)
+_FAMILIAR = (*_BUILT_IN, time, timedelta, Decimal, UUID, Any, Union, UnionType, Annotated)
 _NEVER_DATA = (abc.Callable, abc.Iterator, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator, type)
 
 
@@ -65,7 +65,7 @@ def is_never_data(annotation: Any) -> bool:
 def is_familiar(annotation: Any) -> bool:
     """Whether it looks like data, so that asking pydantic can wait until the first use."""
     return all(
-        kind in (*_FAMILIAR, *_FAMILIAR_TOO, bool, Annotated)
+        kind in _FAMILIAR
         or is_dataclass(kind)
         or hasattr(kind, "__get_pydantic_core_schema__")
         or (isinstance(kind, type) and issubclass(kind, (Enum, date)))

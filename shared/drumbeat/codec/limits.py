@@ -1,7 +1,7 @@
 """The limits on a value, checked before anything spends time or memory on it."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from functools import lru_cache
 from itertools import chain
@@ -27,13 +27,15 @@ def by_type(values: list[Any]) -> dict[type, list[Any]]:
     return groups
 
 
-@lru_cache(maxsize=1024)
-def field_names(kind: type) -> tuple[str, ...] | None:
+def _field_names(kind: type) -> tuple[str, ...] | None:
     """The fields of a dataclass or a pydantic model; None for any other class."""
     if is_dataclass(kind):
         return tuple(field.name for field in fields(kind))
     model_fields = getattr(kind, "__pydantic_fields__", None)
     return None if model_fields is None else tuple(model_fields)
+
+
+field_names: Callable[[type], tuple[str, ...] | None] = lru_cache(maxsize=1024)(_field_names)
 
 
 def check_bounds(value: object) -> None:

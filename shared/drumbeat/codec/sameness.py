@@ -25,7 +25,7 @@ class Difference:
 
 def difference(sent: Any, received: Any) -> Difference | None:
     """The first place where the two differ in type or value. An int may come back as an equal float."""
-    kind = type(sent)
+    kind: Any = type(sent)
     if kind is not type(received):
         same = kind is int and type(received) is float and sent == received
     elif kind in _SIMPLE:

@@ -65,9 +65,7 @@ class LosslessSchema:
             case "datetime":
                 write = node.pop("serialization", core.wrap_serializer_function_ser_schema(_write_moment))
                 ref = node.pop("ref", None)
-                return core.no_info_before_validator_function(
-                    _read_moment, node, ref=ref, serialization=write
-                )
+                return core.no_info_before_validator_function(_read_moment, node, ref=ref, serialization=write)
         return node
 
 

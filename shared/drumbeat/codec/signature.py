@@ -76,9 +76,9 @@ class Signature:
             return self._encode(kwargs)
         given = dict(zip(self._positional, args))  # noqa: B905 (`strict=` doubles the cost)
         given.update(kwargs)
-        if len(given) == len(args) + len(kwargs) and self._required <= given.keys():  # noqa: SIM102
-            if not kwargs or (kwargs.keys() <= self._keywords and len(args) <= len(self._positional)):
-                return self._encode(given)
+        all_placed = len(given) == len(args) + len(kwargs) and self._keywords.issuperset(kwargs)
+        if all_placed and given.keys() >= self._required:
+            return self._encode(given)
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -132,11 +132,11 @@ class Signature:
         return shown
 
     def parse(self, texts: Mapping[str, str]) -> dict[str, Any]:
-        """Values from typed text. An empty text leaves out an optional parameter that is not text."""
+        """Values from typed text. An empty text leaves out an optional parameter, unless it is a `str`."""
         values = {}
         for name, text in texts.items():
             codec = self._codecs[name] if self._is_named(name) else self._extra_codec(name)
-            if text or name in self._required or _takes_empty_text(codec):
+            if text or name in self._required or codec.annotation is str:
                 values[name] = codec.parse(text)
         return values
 
@@ -192,9 +192,7 @@ class Signature:
                 raise self._mismatch(f"missing a required argument: {name!r}")
 
     def _mismatch(self, cause: str) -> InvalidArgument:
-        takes = ", ".join(
-            str(p.replace(annotation=p.empty, default=p.empty)) for p in self._declared.values()
-        )
+        takes = ", ".join(str(p.replace(annotation=p.empty, default=p.empty)) for p in self._declared.values())
         return InvalidArgument(f"Job {self._job!r}: {cause}. Give the arguments of {self._job}({takes}).")
 
     def _names(self, *kinds: object) -> tuple[str, ...]:
@@ -204,11 +202,7 @@ class Signature:
         return name in self._declared and name != self._kwargs
 
     def _what(self, name: str) -> str:
-        return (
-            f"The result of job {self._job!r}"
-            if name == "return"
-            else f"Argument {name!r} of job {self._job!r}"
-        )
+        return f"The result of job {self._job!r}" if name == "return" else f"Argument {name!r} of job {self._job!r}"
 
     def _new_codec(self, name: str) -> ValueCodec:
         if name == "return":
@@ -256,10 +250,6 @@ class Signature:
             with suppress(InvalidArgument):
                 stored[name] = _write_sorted(msgspec.json.decode(self._codecs[name].encode(default)))
         return stored
-
-
-def _takes_empty_text(codec: ValueCodec) -> bool:
-    return codec.annotation is str
 
 
 def display_unknown(encoded: bytes) -> dict[str, Any]:

@@ -20,6 +20,8 @@ class Typed:
         self._adapter.rebuild()
         self._schema = LosslessSchema(self._adapter.core_schema)
         self._name = type_name(annotation)
+        fields = field_names(annotation) if isinstance(annotation, type) else None
+        self._fields = (*(fields or ()), *getattr(annotation, "__private_attributes__", ()))
         self.secret = self._schema.secret
         self._fix = f"Give a value of type {self._name}, or change the annotation."
         if annotation is Any:
@@ -77,10 +79,9 @@ class Typed:
         first = error.errors(include_url=False, include_input=False)[0]
         # A validator's own message may quote the value.
         cause = first["type"].replace("_", " ") if self.secret else shorten(first["msg"], 200)
-        return f"at {_place(first['loc'])}: {cause}" if first["loc"] else cause
+        return self._place(first["loc"]) + cause
 
     def _explain(self, found: Difference) -> str:
-        where = f"at {_place(found.path)}, " if found.path else ""
         sent, received = type_name(type(found.sent)), type_name(type(found.received))
         if sent != received:
             change, fix = f"{sent} would become {received}", self._fix
@@ -89,11 +90,13 @@ class Typed:
             if not self.secret:
                 change = f"{glimpse(found.sent)} would become {glimpse(found.received)}"
             fix = "Keep all state in public fields, with validators that leave a valid value as it is."
-        return f"would not come back the same: {where}{change}. {fix}"
+        return f"would not come back the same: {self._place(found.path)}{change}. {fix}"
 
-
-def _place(path: tuple[Any, ...]) -> str:
-    return shorten(".".join(step if isinstance(step, str) else glimpse(step) for step in path), 100)
+    def _place(self, path: tuple[Any, ...]) -> str:
+        if self.secret:  # A dict's key may be part of the secret.
+            path = tuple(step for step in path[:1] if step in self._fields)
+        place = ".".join(step if isinstance(step, str) else glimpse(step) for step in path)
+        return f"at {shorten(place, 100)}, " if path else ""
 
 
 def masked(value: Any) -> Any:
