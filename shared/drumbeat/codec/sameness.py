@@ -14,6 +14,7 @@ from drumbeat.codec.limits import field_names
 SECRETS = (Secret, SecretStr, SecretBytes)
 _SIMPLE = frozenset({str, int, bool, float, bytes, type(None)})
 _ABSENT = object()
+_BY_IDENTITY: Any = object.__eq__
 
 
 @dataclass
@@ -40,7 +41,7 @@ def difference(sent: Any, received: Any) -> Difference | None:
         same = sent.as_tuple() == received.as_tuple()
     elif isinstance(sent, (datetime, time)):
         same = sent == received and sent.utcoffset() == received.utcoffset()
-    elif kind.__eq__ is object.__eq__ and sent is not received and hasattr(sent, "__dict__"):
+    elif kind.__eq__ is _BY_IDENTITY and sent is not received and hasattr(sent, "__dict__"):
         return difference(vars(sent), vars(received))
     else:
         same = sent == received
