@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from drumbeat.bridge import dual, dual_stream, on_engine, pages_on_engine
-from drumbeat.engine import batches, control, ledger
+from drumbeat.engine import batches, control, ledger, lookup
 from drumbeat.engine.core import Engine
-from drumbeat.engine.polling import poll
+from drumbeat.engine.polling import poll, time_limit, timed_out
 from drumbeat.engine.search import Filter
 from drumbeat.finding import Found
 from drumbeat.handle import Handle, decode_result
 from drumbeat.options import STATES
-from drumbeat.times import Duration, moment, seconds
+from drumbeat.times import Duration, moment
 
 if TYPE_CHECKING:
     from drumbeat.app import App
@@ -96,13 +96,14 @@ class Batch(Generic[R]):
     @dual
     async def wait(self, timeout: Duration | None = None) -> Counts:
         """Wait until no job is unfinished, and return the counts. Raises TimeoutError."""
-        limit = None if timeout is None else seconds(timeout, "timeout")
+        limit = time_limit(self._app.engine, timeout)
         record = await on_engine(poll(self._record, lambda record: record.is_finished, limit))
         counts = (await on_engine(self._info(record))).counts
         if not record.is_finished:
             left = counts.scheduled + counts.queued + counts.running
-            raise TimeoutError(
-                f"Batch {self.id} still has {left:,} of {counts.total:,} jobs unfinished after {limit:g} s."
+            raise timed_out(
+                self._app.engine,
+                f"Batch {self.id} still has {left:,} of {counts.total:,} jobs unfinished after {limit:g} s.",
             )
         return counts
 
@@ -110,8 +111,8 @@ class Batch(Generic[R]):
     async def results(self) -> AsyncIterator[list[R]]:
         """The values of the jobs that have succeeded, in input order."""
         catalog = self._app.catalog
-        async for page in pages_on_engine(batches.results(self._app.engine, self.id)):
-            yield [decode_result(catalog, name, stored) for name, stored in page]
+        async for page in pages_on_engine(lookup.in_input_order(batches.succeeded(self._app.engine, self.id))):
+            yield [decode_result(catalog, span.head.name, item.result or b"null") for span, item in page]
 
     @dual_stream
     async def failures(self) -> AsyncIterator[list[Handle[R]]]:

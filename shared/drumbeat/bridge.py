@@ -65,6 +65,10 @@ async def on_engine(work: Coroutine[Any, Any, R]) -> R:
         future.cancel()  # After Ctrl-C, nobody is waiting for it.
 
 
+def is_blocking() -> bool:
+    return _blocking.get()
+
+
 def block(call: Awaitable[R]) -> R:
     """Finish a coroutine that awaits nothing but `on_engine`. Safe inside a running loop."""
     token = _blocking.set(True)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from typing import Any
 
-from drumbeat.bridge import on_engine
+from drumbeat.bridge import is_blocking, on_engine
 from drumbeat.context import JobContext
 from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.core import Engine
@@ -26,6 +26,8 @@ async def fill(
 ) -> str:
     if isinstance(items, Mapping | str | bytes) or not isinstance(items, Iterable | AsyncIterable):
         raise InvalidArgument(f"enqueue_many takes an iterable of dicts or calls, not a {type(items).__name__}.")
+    if not isinstance(items, Iterable) and is_blocking():
+        raise InvalidArgument("An async iterable needs an event loop. Use `await job.enqueue_many.aio(...)`.")
     taken = 0
 
     def encoded(item: Any) -> Request:

@@ -97,6 +97,7 @@ def define(
         function=body,
         is_async=is_async(body),
         signature=Signature(function, name, returns),
+        parameters=frozenset(inspect.signature(function).parameters),
         aliases=names(given.get("aliases"), "aliases"),
         queue=given.get("queue", DEFAULT_QUEUE),
         priority=given.get("priority", "normal"),

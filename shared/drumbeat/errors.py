@@ -1,7 +1,16 @@
 """Every error that Drumbeat raises, and the two that a job raises to steer itself."""
 
+import reprlib
 from collections.abc import Iterable
 from datetime import timedelta
+
+_repr = reprlib.Repr()
+_repr.maxstring = _repr.maxother = 80
+
+
+def brief(value: object) -> str:
+    """A value as an error message shows it, however large it is."""
+    return _repr.repr(value[:80] if isinstance(value, bytes) else value)
 
 
 class DrumbeatError(Exception):

@@ -4,14 +4,29 @@ from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from drumbeat.bridge import dual, dual_stream, on_engine, pages_on_engine
-from drumbeat.engine import control, search
+from drumbeat.engine import control, lookup, search
 from drumbeat.engine.search import Filter
+from drumbeat.engine.span import Item, Span
 from drumbeat.errors import ConfigurationError
 from drumbeat.handle import Handle
 from drumbeat.info import JobInfo, describe
 
 if TYPE_CHECKING:
     from drumbeat.app import App
+
+
+_JOBS_A_PAGE = 50
+
+
+async def _in_pages(groups: AsyncIterator[list[tuple[Span, Item]]]) -> AsyncIterator[list[tuple[Span, Item]]]:
+    """Lone jobs come one by one, and each page costs a change of thread."""
+    page: list[tuple[Span, Item]] = []
+    async for jobs in groups:
+        page += jobs
+        if len(page) >= _JOBS_A_PAGE:
+            yield page
+            page = []
+    yield page
 
 
 class Found:
@@ -22,22 +37,20 @@ class Found:
         self.filter = wanted
         self.limit = limit
 
-    def _matches(self) -> AsyncIterator[list[search.Match]]:
-        return pages_on_engine(search.matches(self._app.engine, self.filter, self.limit))
+    def _jobs(self) -> AsyncIterator[list[tuple[Span, Item]]]:
+        matches = (match async for page in search.matches(self._app.engine, self.filter, self.limit) for match in page)
+        return pages_on_engine(_in_pages(lookup.in_input_order(matches)))
 
     @dual_stream
     async def handles(self) -> AsyncIterator[list[Handle[Any]]]:
-        async for matches in self._matches():
-            yield [
-                Handle(self._app, span.job_id(i.position), seen_in=span.key) for span, items in matches for i in items
-            ]
+        async for jobs in self._jobs():
+            yield [Handle(self._app, span.job_id(item.position), seen_in=span.key) for span, item in jobs]
 
     @dual_stream
     async def infos(self) -> AsyncIterator[list[JobInfo]]:
         """Each job's `info()`, with no further request."""
-        async for matches in self._matches():
-            for span, items in matches:
-                yield [describe(self._app.catalog, span, item) for item in items]
+        async for jobs in self._jobs():
+            yield [describe(self._app.catalog, span, item) for span, item in jobs]
 
     def __iter__(self) -> Iterator[Handle[Any]]:
         return self.handles()

@@ -8,11 +8,11 @@ from drumbeat.bridge import dual, on_engine
 from drumbeat.engine import control, lookup
 from drumbeat.engine.catalog import Catalog
 from drumbeat.engine.ids import JobId
-from drumbeat.engine.polling import poll
+from drumbeat.engine.polling import poll, time_limit, timed_out
 from drumbeat.engine.span import Item, Span
 from drumbeat.errors import Expired, Incompatible, JobCancelled, JobFailed, WorkerLost
 from drumbeat.info import JobInfo, describe
-from drumbeat.times import Duration, seconds
+from drumbeat.times import Duration
 
 if TYPE_CHECKING:
     from drumbeat.app import App
@@ -66,7 +66,7 @@ class Handle(Generic[R]):
     @dual
     async def result(self, timeout: Duration | None = None) -> R:
         """Wait for the job to end. Raises JobFailed, JobCancelled or TimeoutError."""
-        limit = None if timeout is None else seconds(timeout, "timeout")
+        limit = time_limit(self._app.engine, timeout)
         span, item = await on_engine(poll(self._read, lambda read: read[0].head.has_ended, limit))
         head, job = span.head, f"Job {span.head.name} ({self.id})"
         if head.state == "succeeded":
@@ -80,7 +80,7 @@ class Handle(Generic[R]):
             kind = _FAILURES.get(error.type, JobFailed)
             raise kind(f"{job} failed: {error.type}: {error.text}", error.type, error.text, error.traceback)
         waits = f", waiting for {head.waits_for}" if head.waits_for else ""
-        raise TimeoutError(f"{job} is still {head.state} after {limit:g} s{waits}.")
+        raise timed_out(self._app.engine, f"{job} is still {head.state} after {limit:g} s{waits}.")
 
     @dual
     async def cancel(self) -> bool:

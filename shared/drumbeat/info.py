@@ -106,7 +106,7 @@ def describe(catalog: Catalog, span: Span, item: Item) -> JobInfo:
         correlation_id=context.correlation_id,
         key=context.key,
         after=head.after or None,
-        expires=_moment(head.expires),
+        expires=_moment(head.expires_of(item)),
         unique=head.keyed == "unique",
         retry=head.retry or (definition.retry if definition else None),
         timeout=definition.timeout if definition else None,

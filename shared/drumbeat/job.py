@@ -12,7 +12,7 @@ from drumbeat.context import JobContext, current_job
 from drumbeat.engine import keys, layout
 from drumbeat.engine.catalog import Definition, Request
 from drumbeat.engine.enqueue import enqueue
-from drumbeat.errors import ConfigurationError, InvalidArgument
+from drumbeat.errors import ConfigurationError, InvalidArgument, brief
 from drumbeat.handle import Handle
 from drumbeat.row import Row
 from drumbeat.telemetry import tracing
@@ -113,7 +113,7 @@ class Sender(Generic[P, R]):
     async def _fill(
         self, items: Items[R], then: "Sender[[str], Any] | None", producer: JobContext | None = None
     ) -> str:
-        using.refuse(self.options, ("key",), "names one job. Give each call its own: job.using(key=...).call(...).")
+        check_fillable(self)
         with self._sending() as sending:
             template = self._template(current_job(), sending.traceparent)
             to_request = self._reader(template, sending.traceparent)
@@ -145,21 +145,27 @@ class Sender(Generic[P, R]):
 
     def _closing(self, then: "Sender[[str], Any]", trace: str | None) -> Callable[[str], Request]:
         check_then(self.app, then)
-        inherited = {name: self.options[name] for name in ("tenant", "user", "correlation_id") if name in self.options}
+        inherited = {name: self.options[name] for name in using.INHERITED if name in self.options}
         template = Template.of(then.definition, {**inherited, **then.options}, current_job(), trace)
         return lambda batch: template.request(then.definition.signature.encode((batch,), {}))
 
 
 def check_same_app(app: "App", job: object, option: str = "The job") -> None:
     if not isinstance(job, Sender):
-        raise ConfigurationError(f"{option} is {job!r:.80}, which is not a job. Declare it with @jobs.job.")
+        raise ConfigurationError(f"{option} is {brief(job)}, which is not a job. Declare it with @jobs.job.")
     if job.app is not app:
         raise ConfigurationError(f"Job {job.name!r} belongs to the app {job.app.name!r}. Declare it on {app.name!r}.")
 
 
+def check_fillable(job: Sender[..., Any]) -> None:
+    using.refuse(job.options, ("key",), "names one job. Give each call its own: job.using(key=...).call(...).")
+
+
 def check_then(app: "App", then: "Sender[[str], Any]") -> None:
     check_same_app(app, then, "then=")
-    using.refuse(then.options, ("key", "spacing"), "does not apply to then=, which may run more than once. Drop it.")
+    using.refuse(
+        then.options, ("key", "spacing", "after"), "does not apply to then=, which may run more than once. Drop it."
+    )
     try:
         then.definition.signature.encode(("0",), {})
     except InvalidArgument as error:

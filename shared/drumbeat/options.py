@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from drumbeat.errors import ConfigurationError, InvalidArgument
+from drumbeat.errors import ConfigurationError, InvalidArgument, brief
 from drumbeat.times import Duration, seconds
 
 Priority = Literal["high", "normal", "low"]
@@ -23,7 +23,7 @@ _SHORTEST_WINDOW = 1.0
 
 def check_choice(value: object, option: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise ConfigurationError(f"{option}={value!r} is not known. Use one of: {', '.join(choices)}.")
+        raise ConfigurationError(f"{option}={brief(value)} is not known. Use one of: {', '.join(choices)}.")
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
@@ -41,16 +41,16 @@ def check_known(options: Iterable[str], known: Collection[str], where: str) -> N
 
 def check_count(value: object, option: str, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value < 2**53:
-        raise ConfigurationError(f"{option}={value!r} is out of range. Pass a whole number of {least} or more.")
+        raise ConfigurationError(f"{option}={brief(value)} is out of range. Pass a whole number of {least} or more.")
 
 
 def check_text(value: object, option: str, longest: int = LONGEST_TEXT) -> None:
     if not isinstance(value, str) or not 0 < len(value) <= longest:
-        raise ConfigurationError(f"{option}={value!r:.80} will not do. Pass a str of 1 to {longest:,} characters.")
+        raise ConfigurationError(f"{option}={brief(value)} will not do. Pass a str of 1 to {longest:,} characters.")
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise ConfigurationError(f"{option}={value!r:.80} holds a lone surrogate. Pass valid text.") from None
+        raise ConfigurationError(f"{option}={brief(value)} holds a lone surrogate. Pass valid text.") from None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from drumbeat.engine import schedules
 from drumbeat.engine.catalog import Recurrence
 from drumbeat.engine.enqueue import enqueue
 from drumbeat.engine.schedules import Record
-from drumbeat.errors import ConfigurationError
+from drumbeat.errors import ConfigurationError, brief
 from drumbeat.handle import Handle
 from drumbeat.job import Call, check_same_app
 from drumbeat.options import Misfire, check_text
@@ -88,7 +88,7 @@ class Schedules:
         """Add a schedule or replace it. Putting the same one again changes nothing, and a pause stays."""
         check_text(id, "id", LONGEST_NAME)
         if not isinstance(call, Call):
-            raise ConfigurationError(f"{call!r:.80} is not a call. Pass one, such as my_job.call(...).")
+            raise ConfigurationError(f"{brief(call)} is not a call. Pass one, such as my_job.call(...).")
         check_same_app(self._app, call.sender)
         edited = recurrence_of(call, cron, tz, misfire)
         await on_engine(schedules.steer(self._app.engine, id, lambda r: replace(r, edited=edited, removed=False), True))
@@ -99,7 +99,8 @@ class Schedules:
     ) -> None:
         """Change when a schedule fires, and keep its call."""
         old = await on_engine(schedules.require(self._app.engine, id))
-        edited = replace(old, cron=cron or old.cron, tz=tz or old.tz, misfire=misfire or old.misfire)
+        given = {"cron": cron, "tz": tz, "misfire": misfire}
+        edited = replace(old, **{option: value for option, value in given.items() if value is not None})
         check_times(edited.cron, edited.tz, edited.misfire)
         await on_engine(schedules.steer(self._app.engine, id, lambda record: replace(record, edited=edited)))
 

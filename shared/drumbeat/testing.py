@@ -36,7 +36,7 @@ class Harness:
         self._app = app
         self._now = float(int(time.time())) if start is None else epoch(start, "start")
         self._skipped = 0.0
-        self._ticked_at: float | None = None
+        self._ticked: tuple[float, int] | None = None
         self._raise_errors = raise_errors
         self._errors: list[BaseException] = []
         self._crashed: set[JobId] | None = None
@@ -77,6 +77,8 @@ class Harness:
 
     def outage(self, duration: Duration) -> None:
         """Let time pass with nothing running."""
+        if self._ticked and self._ticked[1] != len(self._app.catalog.schedules):
+            self.tick()  # A schedule declared inside the block was running before the outage too.
         self._move_to(self._now + seconds(duration, "duration"))
 
     @contextmanager
@@ -108,10 +110,10 @@ class Harness:
     async def _tick(self) -> None:
         with suppress(Unavailable):
             await tick.tick(self.engine)
-            self._ticked_at = self._now
+            self._ticked = self._now, len(self._app.catalog.schedules)
 
     async def _drain(self) -> None:
-        if self._ticked_at != self._now:
+        if self._ticked != (self._now, len(self._app.catalog.schedules)):
             await self._tick()
         await self._run_messages()
 

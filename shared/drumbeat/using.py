@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypedDict
 
-from drumbeat.codec import Signature
 from drumbeat.context import JobContext
 from drumbeat.declaring import checked_retry
 from drumbeat.engine import layout
 from drumbeat.engine.catalog import Catalog, Definition, Options, Request, retry_rule
 from drumbeat.engine.ids import digest
 from drumbeat.engine.span import Context
-from drumbeat.errors import ConfigurationError
+from drumbeat.errors import ConfigurationError, brief
 from drumbeat.handle import Handle
 from drumbeat.options import PRIORITIES, Priority, Retry, check_choice, check_known, check_text, suggestion
 from drumbeat.times import Duration, epoch, seconds
 
+# A job that is enqueued by another has that one's, unless it is given its own or None.
+INHERITED = ("tenant", "user", "correlation_id")
 _LATEST = 253_402_128_000  # Two days before the end of the year 9999.
 
 
@@ -44,9 +45,11 @@ def _time(moment: datetime, option: str) -> float:
 def checked(catalog: Catalog, given: CallOptions) -> dict[str, Any]:
     """By the names of the engine's `Options`, with `key`, `user` and `correlation_id`."""
     check_known(given, CallOptions.__annotations__, "using()")
-    options: dict[str, Any] = {option: value for option, value in given.items() if value is not None}
-    for option in ("key", "tenant", "user", "correlation_id", "queue"):
-        if option in options:
+    options: dict[str, Any] = {
+        option: value for option, value in given.items() if value is not None or option in INHERITED
+    }
+    for option in ("key", "queue", *INHERITED):
+        if options.get(option) is not None:
             check_text(options[option], option)
     for option in ("delay", "spacing"):
         if option in options:
@@ -59,7 +62,7 @@ def checked(catalog: Catalog, given: CallOptions) -> dict[str, Any]:
         options["expires_in"] = seconds(expires, "expires", positive=True)
     if "after" in options:
         if not isinstance(after := options["after"], Handle):
-            raise ConfigurationError(f"after={after!r:.80} is not a handle. Pass one, such as jobs.handle(job_id).")
+            raise ConfigurationError(f"after={brief(after)} is not a handle. Pass one, such as jobs.handle(job_id).")
         options["after"] = after.id
     if "priority" in options:
         check_choice(options["priority"], "priority", PRIORITIES)
@@ -98,7 +101,7 @@ class Template:
 
     options: Options
     context: Context | None
-    signature: Signature
+    definition: Definition
 
     @classmethod
     def of(
@@ -118,14 +121,15 @@ class Template:
         given.setdefault("tenant", parent.tenant)
         options = Options(definition.name, keyed="unique" if definition.unique else "key" if key else "", **given)
         context = Context(user, correlation_id, trace, key) if user or correlation_id or trace or key else None
-        return cls(options, context, definition.signature)
+        return cls(options, context, definition)
 
     def request(self, args: bytes) -> Request:
         options = self.options
         if not options.keyed:
             return Request(options, args, self.context)
-        identity = self.signature.identity(args)
+        identity = self.definition.signature.identity(args)
         if self.context and self.context.key:
-            key_row = layout.idempotency_key(options.name, options.tenant, self.context.key)
-            return Request(options, args, self.context, key_row, digest(identity))
+            names = options.name, *self.definition.aliases
+            key_row, *former = (layout.idempotency_key(name, options.tenant, self.context.key) for name in names)
+            return Request(options, args, self.context, key_row, digest(identity), tuple(former))
         return Request(options, args, self.context, layout.unique_key(options.name, options.tenant, identity))

@@ -26,12 +26,12 @@ class Claim(NamedTuple):
 class _Admission:
     engine: Engine
     owner: str
-    limits: tuple[Limit, ...] = ()
+    limits: tuple[Limit, ...] | None = None
     slots: tuple[str, ...] = ()
 
     async def decide(self, span: Span) -> list[Piece]:
         engine, head, now = self.engine, span.head, self.engine.now()
-        if head.expires and head.expires <= now:
+        if head.expires and head.expires_of(span.items[0]) <= now:
             return transitions.woken(span, now)
         if head.awaits or head.follows:
             if isinstance(cleared := await self._past_other_jobs(span), Piece):
@@ -124,7 +124,7 @@ async def _by_limits(
 ) -> dict[tuple[Limit, ...] | str, list[Item]]:
     """The jobs by the limits that they are under, or by why that cannot be told."""
     rules = limits.rules_of(engine.catalog, definition)
-    by_argument = any(rule.by not in (None, "tenant") for _, rule in rules)
+    by_argument = any(rule.by in definition.parameters for _, rule in rules)
     known: dict[str, tuple[Limit, ...]] = {}
 
     def limits_of(item: Item) -> tuple[Limit, ...] | str:
@@ -160,11 +160,17 @@ async def admit(engine: Engine, span: Span | None) -> Claim | None:
         await engine.back_off(conflicts)
     claim = None
     if span and span.head.owner == admission.owner:
-        claim = Claim(span, engine.catalog.jobs[span.head.name], admission.limits, asked_at)
+        claim = Claim(span, engine.catalog.jobs[span.head.name], admission.limits or (), asked_at)
     try:
         for gate, queue in {piece.head.gate: piece.head.queue for piece in written if piece.head.gate}.items():
             await gates.after_parking(engine, gate, queue)
         await aftermath.follow(engine, written)
+        if (
+            admission.limits is not None
+            and gates.is_limit(released_from)
+            and all(limit.gate != released_from for limit in admission.limits)
+        ):
+            await gates.open_fully(engine, released_from)  # A deploy has dropped that limit.
         if claim is None:
             await gates.free_slots(engine, admission.slots, admission.owner)
             stayed_out = all(piece.head.gate != released_from and not piece.head.sent for piece in written)

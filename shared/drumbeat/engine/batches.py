@@ -9,12 +9,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from drumbeat.engine import documents, enqueue, layout, ledger, lookup
-from drumbeat.engine.catalog import Request
+from drumbeat.engine.catalog import DAY, Request
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import LEASE, TICK, Engine, log
 from drumbeat.engine.documents import Document
 from drumbeat.engine.ids import SHARDS, home_shard
-from drumbeat.engine.span import Span
+from drumbeat.engine.span import Item, Span
 from drumbeat.errors import NotFound
 from drumbeat.storage.reading import past, take
 
@@ -142,15 +142,17 @@ async def attend(engine: Engine, batch: str) -> None:
         return replace(record.released(*dead), error=record.error_at(now), finished=0) if dead else record
 
     await amend(engine, batch, without_the_dead)
-    wake = now + TICK
+    wake, longest = now + TICK, _LONGEST_UNWATCHED
     if unfinished := await finish_if_done(engine, batch):
         summaries = await lookup.get_summaries(engine, unfinished[0], [unfinished[1]])
         wake = max([wake, *(summary.head.wake for summary in summaries if summary.head.state == "scheduled")])
+        if any(summary.head.gate for summary in summaries):
+            longest = DAY
 
     def watched(record: Record) -> Record:
         if record.is_finished and not record.then_group:
             return record
-        patience = 0 if record.holds else min(_LONGEST_UNWATCHED, (now - record.created) / 4)
+        patience = 0 if record.holds else min(longest, (now - record.created) / 4)
         return replace(record, wake=max(wake, now + patience))
 
     await amend(engine, batch, watched)
@@ -190,8 +192,8 @@ async def reviving(engine: Engine) -> AsyncIterator[Callable[[str], Reviving]]:
     await each(held.values(), Reviving.release)
 
 
-async def results(engine: Engine, batch: str) -> AsyncIterator[list[tuple[str, bytes]]]:
-    """Pages of (job name, result) for the jobs that succeeded, in input order."""
+async def succeeded(engine: Engine, batch: str) -> AsyncIterator[tuple[Span, list[Item]]]:
+    """The batch's spans that have succeeded, in key order over all its shards."""
     record = await require(engine, batch)
     prefix = layout.group_spans(batch)
     scans = {
@@ -199,7 +201,6 @@ async def results(engine: Engine, batch: str) -> AsyncIterator[list[tuple[str, b
         for shard in record.shards
     }
     fronts: list[tuple[str, int, Span]] = []
-    waiting: list[tuple[int, str, bytes]] = []
 
     async def advance(shard: int) -> None:
         if span := await anext(scans[shard], None):
@@ -208,13 +209,5 @@ async def results(engine: Engine, batch: str) -> AsyncIterator[list[tuple[str, b
     await each(scans, advance)
     while fronts:
         _, shard, span = heapq.heappop(fronts)
-        for item in span.items:
-            heapq.heappush(waiting, (item.position, span.head.name, item.result or b""))
+        yield span, span.items
         await advance(shard)
-        # No span holds a job from before the position in its key.
-        page = []
-        horizon = layout.start_of(fronts[0][0]) if fronts else float("inf")
-        while waiting and waiting[0][0] < horizon:
-            page.append(heapq.heappop(waiting)[1:])
-        if page:
-            yield page

@@ -53,6 +53,7 @@ class Request(Struct, frozen=True, omit_defaults=True, gc=False):
     context: Context | None = None
     key_row: str = ""
     identity: str = ""
+    former_key_rows: tuple[str, ...] = ()  # Where its idempotency key would be under the job's aliases.
 
 
 class Recurrence(Struct, frozen=True):
@@ -68,6 +69,7 @@ class Definition:
     function: Callable[..., Any]
     is_async: bool
     signature: Signature
+    parameters: frozenset[str]
     aliases: tuple[str, ...]
     queue: str
     priority: Priority

@@ -12,7 +12,7 @@ from drumbeat.storage.reading import past, take
 
 _YOUNG_A_SHARD = 250
 _GATES_LOOKED_AT = 16
-_OVERDUE_LOOKED_AT = 8
+_OVERDUE_LOOKED_AT = 16
 
 
 @dataclass
@@ -68,7 +68,7 @@ async def add_waits(engine: Engine, census: Census) -> None:
         for in_list, row in (sent | gated).items():
             front = layout.time_of(row.key, in_list), shard, layout.subject_of(row.key, in_list)
             fronts[in_list] = min(front, fronts.get(in_list, front))
-        for row in await glance.take(*glance.ripe(layout.WAKES), 1):
+        for row in await glance.take(*glance.ripe(layout.WAKES), _OVERDUE_LOOKED_AT):
             if (subject := layout.subject_of(row.key, layout.WAKES)).startswith(layout.SPANS):
                 overdue.append((layout.time_of(row.key, layout.WAKES), shard, subject))
 

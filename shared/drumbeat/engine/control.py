@@ -90,7 +90,9 @@ async def cancel_all(engine: Engine, wanted: Filter, limit: int | None, report: 
 
 async def cancel_batch(engine: Engine, batch: str) -> int:
     await batches.require(engine, batch)
-    await batches.amend(engine, batch, lambda record: replace(record, cancelled=True) if record.filler else record)
+    await batches.amend(
+        engine, batch, lambda record: replace(record, cancelled=True) if record.filler or record.error else record
+    )
     return await cancel_all(engine, Filter(batch=batch), None)
 
 

@@ -57,19 +57,23 @@ class Target:
         return (home_shard(self.group) + position // MOST_JOBS) % len(SHARDS)
 
     def head(self, options: Options) -> Head:
+        due = max(options.at, self.origin + options.delay)
         now = self.engine.now()
+        # A job has its whole expiry to wait in, though its batch or its occurrence began long ago.
+        waits_from = due if options.spacing else max(due, now)
         return Head(
             options.name,
             options.queue,
             options.priority,
             "queued",
             enqueued=now,
-            due=max(options.at, self.origin + options.delay),
+            due=due,
             batch=self.batch,
             keyed=options.keyed,
             tenant=options.tenant,
             retry=options.retry,
-            expires=options.expires_at or (options.expires_in and now + options.expires_in),
+            expires=options.expires_at or (options.expires_in and waits_from + options.expires_in),
+            fixed_expiry=bool(options.expires_at),
             scheduled_for=options.scheduled_for,
             step=options.spacing,
             after=options.after,
@@ -95,9 +99,10 @@ async def store(target: Target, requests: Sequence[Request], first_position: int
     keyed: dict[int, list[_Draft]] = defaultdict(list)
     heads = {options: target.head(options) for options in dict.fromkeys(r.options for r in requests)}
     for position, request in enumerate(requests, first_position):
-        item = Item(position, request.args, request.context, request.key_row)
-        if request.key_row:
-            keyed[home_shard(request.key_row)].append(_Draft(heads[request.options], item, request.identity))
+        key_row = await _key_row_in_use(target.engine, request) if request.former_key_rows else request.key_row
+        item = Item(position, request.args, request.context, key_row)
+        if key_row:
+            keyed[home_shard(key_row)].append(_Draft(heads[request.options], item, request.identity))
         else:
             plain[request.options, position // MOST_JOBS].append(item)
     pieces: dict[int, list[Piece]] = defaultdict(list)
@@ -117,9 +122,16 @@ async def store(target: Target, requests: Sequence[Request], first_position: int
     return answers
 
 
+async def _key_row_in_use(engine: Engine, request: Request) -> str:
+    """A key that was used before its job was renamed still counts."""
+    for former in request.former_key_rows:
+        if await keys.read(engine, former):
+            return former
+    return request.key_row
+
+
 def _wish(draft: _Draft) -> Head:
-    head = draft.head
-    return replace(head, due=head.due_of(draft.item), step=0) if head.step else head
+    return draft.head.unspaced(draft.item) if draft.head.step else draft.head
 
 
 def _merged(first: _Draft, duplicate: _Draft) -> _Draft:
@@ -129,6 +141,7 @@ def _merged(first: _Draft, duplicate: _Draft) -> _Draft:
         due=min(head.due, other.due),
         priority=min(head.priority, other.priority, key=PRIORITIES.index),
         expires=max(head.expires, other.expires) if head.expires and other.expires else 0,
+        awaits=head.awaits if other.awaits else "",
     )
     return first if best == head or head.keyed == "key" else first._replace(head=best)
 

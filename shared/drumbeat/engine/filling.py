@@ -126,6 +126,8 @@ class Filler:
 
     async def _store(self, requests: list[Request], position: int) -> None:
         try:
+            for options in {request.options for request in requests if request.options.after} - {self._options}:
+                await enqueue.check_awaited(self._engine, options)
             record = await self._beat()
             fence = layout.fence_key(self.batch, self._token) if self._producer else ""
             target = enqueue.Target(self._engine, self.batch, record.created, batch=True, fence=fence)
@@ -160,7 +162,7 @@ class Filler:
     async def _beat(self) -> batches.Record:
         def alive(old: batches.Record | None) -> batches.Record:
             record = old or self._blank
-            if self._record is None and old and not (old.filler or old.error):
+            if self._record is None and old and (old.cancelled or not (old.filler or old.error)):
                 return old
             if self._record and old and old.filler != self._token:
                 raise enqueue.Superseded("Another run of this producer has taken over its batch.")

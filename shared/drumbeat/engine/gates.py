@@ -95,7 +95,7 @@ async def _holds(engine: Engine, gate: str, fresh: bool) -> bool:
 
 
 async def open_fully(engine: Engine, gate: str) -> None:
-    """For a pause or an awaited job that no longer holds. A long list goes on in another message."""
+    """For a gate that no longer holds anything. A long list goes on in another message."""
     opening = _Opening(engine, gate, _ALL, None)
     await opening.run()
     if opening.more and opening.queue:
@@ -175,7 +175,10 @@ async def attend(engine: Engine, gate: str) -> None:
         return
     now = engine.now()
     usage = await limits.change(engine, [gate], lambda usages: usages[0])
-    if usage.per and usage.waiting and usage.wake > now - _LATE_MESSAGE:
+    if usage.rules != limits.fingerprint(engine):
+        # A deploy may have raised or dropped this limit. One job goes to find out.
+        await _Opening(engine, gate, 1, None).run()
+    if usage.per and usage.waiting and usage.wake > now - _LATE_MESSAGE and not usage.room(now):
         return
 
     async def drop_if_gone(owner: str) -> None:
@@ -185,8 +188,4 @@ async def attend(engine: Engine, gate: str) -> None:
             await limits.release(engine, gate, owner)
 
     await each([owner for owner, holder in usage.holders.items() if holder.taken < now - LEASE], drop_if_gone)
-    await _open_limit(engine, gate, parked_on="" if usage.waiting or not usage.size else _any_queue(engine, usage))
-
-
-def _any_queue(engine: Engine, usage: Usage) -> str:
-    return usage.queue or engine.catalog.queues[0]
+    await _open_limit(engine, gate, parked_on="" if usage.waiting else usage.queue or engine.catalog.queues[0])

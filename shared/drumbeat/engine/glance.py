@@ -1,6 +1,6 @@
 """One query over a shard's lists, which answers all of an idle tick's questions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from drumbeat.engine import layout
 from drumbeat.engine.core import Engine
@@ -15,15 +15,12 @@ class Glance:
     engine: Engine
     shard: int
     now: float
-    rows: list[Entity]
-    known_until: str
+    seen: list[tuple[str, str, list[Entity]]] = field(default_factory=list)  # Ranges, with all their rows.
 
     @classmethod
     async def at(cls, engine: Engine, shard: int) -> "Glance":
-        glance = cls(engine, shard, engine.now(), [], "")
-        start, stop = glance.ripe(layout.PURGES)[0], glance.ripe(layout.WAKES)[1]
-        glance.rows = await take(engine.table, glance.partition, start, stop, _ROWS)
-        glance.known_until = stop if len(glance.rows) < _ROWS else glance.rows[-1].key
+        glance = cls(engine, shard, engine.now())
+        await glance.take(glance.ripe(layout.PURGES)[0], past(layout.PURGES), _ROWS)
         return glance
 
     @property
@@ -36,11 +33,15 @@ class Glance:
         return (edge, past(in_list)) if in_list == layout.PURGES else (in_list, past(edge))
 
     async def take(self, start: str, stop: str, count: int) -> list[Entity]:
-        """As of the glance, if that saw enough of the range."""
-        seen = [row for row in self.rows if start <= row.key < stop]
-        if stop <= self.known_until or len(seen) >= count:
-            return seen[:count]
-        return await take(self.engine.table, self.partition, start, stop, count)
+        """From what has been seen, if that is enough. A new query looks on past `stop`, for later questions."""
+        for known_from, known_until, rows in self.seen:
+            within = [row for row in rows if start <= row.key < stop]
+            if known_from <= start and (stop <= known_until or len(within) >= count):
+                return within[:count]
+        end, most = max(stop, self.ripe(layout.WAKES)[1]), max(count, _ROWS)
+        rows = await take(self.engine.table, self.partition, start, end, most)
+        self.seen = [*self.seen[:1], *self.seen[1:][-3:], (start, end if len(rows) < most else rows[-1].key, rows)]
+        return [row for row in rows if row.key < stop][:count]
 
     async def lists(self, start: str, stop: str, queries: int) -> tuple[dict[str, Entity], str]:
         """The head of each sent list or gate list in a range, and where to go on if there may be more."""

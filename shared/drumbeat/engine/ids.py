@@ -5,7 +5,7 @@ import re
 from random import Random
 from typing import NamedTuple
 
-from drumbeat.errors import NotFound
+from drumbeat.errors import NotFound, brief
 
 SHARDS = range(8)
 
@@ -47,7 +47,7 @@ class JobId(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "JobId":
         if not isinstance(text, str) or not (match := _JOB_ID.fullmatch(text)):
-            raise NotFound(f"{text!r:.80} is not a job id. Pass a handle's .id.")
+            raise NotFound(f"{brief(text)} is not a job id. Pass a handle's .id.")
         return cls(match[1], int(match[2]), int(match[3]))
 
     @property

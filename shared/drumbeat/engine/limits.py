@@ -14,6 +14,7 @@ from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import digest
 from drumbeat.engine.span import Head
+from drumbeat.errors import brief
 from drumbeat.options import MaxRunning, Window, check_count
 from drumbeat.storage.ports import MAX_PAGE, Condition, Refused, Write
 from drumbeat.storage.reading import take
@@ -50,6 +51,7 @@ class Usage(Struct, omit_defaults=True):
     waiting: str = ""  # New with each span that is parked, and empty if none is.
     queue: str = ""  # Where the gate's message goes.
     wake: float = 0  # When that message is for.
+    rules: str = ""  # Stands for the limits in the code that last used it, so that a deploy is noticed.
     stamp: str = ""
 
     def window(self, now: float) -> tuple[float, int]:
@@ -88,9 +90,21 @@ def rules_of(catalog: Catalog, definition: Definition) -> list[tuple[str, Window
     return rules
 
 
+def fingerprint(engine: Engine) -> str:
+    catalog = engine.catalog
+    if (key := ("limits", len(catalog.jobs))) not in engine.parts:
+        rules = [
+            (job, name, rule.by, getattr(rule, "per", 0), None if callable(rule.limit) else rule.limit)
+            for job in sorted(catalog.jobs)
+            for name, rule in rules_of(catalog, catalog.jobs[job])
+        ]
+        engine.parts[key] = digest(rules, length=12)
+    return str(engine.parts[key])
+
+
 def by_value(rule: Window | MaxRunning, head: Head, arguments: dict[str, Any]) -> tuple[Any, str]:
     """The value that divides a limit, and the text by which equal values are known."""
-    value: Any = None if rule.by is None else head.tenant if rule.by == "tenant" else arguments.get(rule.by)
+    value: Any = (rule.by == "tenant" and head.tenant) or arguments.get(rule.by or "")
     return value, str(value.get_secret_value() if hasattr(value, "get_secret_value") else value)
 
 
@@ -100,7 +114,7 @@ def limit_for(name: str, rule: Window | MaxRunning, head: Head, arguments: dict[
     size = rule.limit(value) if callable(rule.limit) else rule.limit
     check_count(size, f"the limit of {name}", least=0)
     per = seconds(rule.per, "per") if isinstance(rule, Window) else 0
-    label = f"{name} for {rule.by}={value!r:.80}" if rule.by else name
+    label = f"{name} for {rule.by}={brief(value)}" if rule.by else name
     return Limit(f"{'w' if per else 'm'}.{digest(name, per, text)}", size, per, label)
 
 
@@ -145,6 +159,7 @@ async def acquire(
     engine: Engine, limits: Sequence[Limit], wanted: int, paid_until: float, owner: str, holder: Holder
 ) -> Grant:
     """Take a slot of each max_running, and permits from each window unless the span has them already."""
+    rules = fingerprint(engine)
 
     def apply(usages: list[Usage]) -> Grant:
         now = engine.now()
@@ -152,6 +167,7 @@ async def acquire(
         rooms = []
         for limit, usage in zip(limits, usages, strict=True):
             usage.label, usage.size, usage.per = limit.label, limit.size, limit.per
+            usage.rules = rules
             if not limit.per:
                 rooms.append(wanted if usage.room(now) or owner in usage.holders else 0)
             else:

@@ -1,5 +1,7 @@
 """Reading spans: by key, by a job's id, and in order."""
 
+import math
+from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -7,7 +9,7 @@ from drumbeat.engine import layout
 from drumbeat.engine.core import Engine, log
 from drumbeat.engine.ids import JobId
 from drumbeat.engine.packing import Unreadable
-from drumbeat.engine.span import SUMMARY_COLUMNS, Span, Summary, read_span, read_summary
+from drumbeat.engine.span import SUMMARY_COLUMNS, Item, Span, Summary, read_span, read_summary
 from drumbeat.errors import NotFound
 from drumbeat.storage.ports import MAX_PAGE, Condition, Entity
 from drumbeat.storage.reading import get_many, past, scan
@@ -64,6 +66,28 @@ async def scan_spans(
             return
         size = sum(len(value) for row in page.rows for value in row.fields.values() if isinstance(value, bytes))
         limit = min(MAX_PAGE, limit * 8, max(1, _BYTES_A_PAGE * len(page.rows) // (size + 1)) if size else limit)
+
+
+async def in_input_order(found: AsyncIterator[tuple[Span, list[Item]]]) -> AsyncIterator[list[tuple[Span, Item]]]:
+    """Pages of jobs by position within each group, from spans that come in key order."""
+    waiting: list[tuple[Span, Item]] = []
+
+    def before(position: float) -> list[tuple[Span, Item]]:
+        waiting.sort(key=lambda job: job[1].position)
+        ready = waiting[: bisect_left(waiting, position, key=lambda job: job[1].position)]
+        del waiting[: len(ready)]
+        return ready
+
+    group, sort_at = "", 0
+    async for span, items in found:
+        # No span holds a job from before the position in its key.
+        if span.group != group or len(waiting) >= sort_at:
+            if ready := before(layout.start_of(span.key) if span.group == group else math.inf):
+                yield ready
+            group, sort_at = span.group, 2 * len(waiting) + 50
+        waiting += [(span, item) for item in items]
+    if waiting:
+        yield before(math.inf)
 
 
 async def locate(engine: Engine, job: JobId, hint: str = "") -> Span | None:

@@ -4,9 +4,25 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from drumbeat.engine.core import Engine
+from drumbeat.times import Duration, seconds
+
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 1.0
+_UNDER_A_HARNESS = 10.0
+
+
+def time_limit(engine: Engine, timeout: Duration | None) -> float | None:
+    """Under a test harness nothing runs by itself, so a wait with no timeout would hang the test."""
+    if timeout is None:
+        return None if engine.tuning.clock_runs else _UNDER_A_HARNESS
+    return seconds(timeout, "timeout")
+
+
+def timed_out(engine: Engine, message: str) -> TimeoutError:
+    hint = "" if engine.tuning.clock_runs else " Under the harness, jobs run only in drain() and advance()."
+    return TimeoutError(message + hint)
 
 
 async def poll(read: Callable[[], Awaitable[T]], is_done: Callable[[T], bool], timeout: float | None) -> T:

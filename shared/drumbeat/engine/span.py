@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from drumbeat.engine import layout, packing
 from drumbeat.engine.ids import JobId
@@ -18,6 +19,8 @@ MOST_KEYED_JOBS = 86
 # A small span's jobs have a column of their own, so that reading its summary reads all of it.
 _FEW_BYTES = 1000
 SUMMARY_COLUMNS = ("head", "count", "few")
+
+_END_OF_9999 = 253_402_300_799
 
 Keyed = Literal["", "unique", "key"]
 Time = Annotated[float, Meta(ge=0, le=1e12)]
@@ -95,6 +98,7 @@ class Head(Struct, frozen=True, omit_defaults=True):
     tenant: str | None = None
     retry: RetryRule | None = None
     expires: Time = 0
+    fixed_expiry: bool = False  # Otherwise it moves with each job's due time under spacing.
     scheduled_for: Time = 0
     step: Time = 0  # Spacing: a job is due this much later for each position.
     after: str = ""
@@ -143,7 +147,14 @@ class Head(Struct, frozen=True, omit_defaults=True):
         return self.state in ("scheduled", "queued")
 
     def due_of(self, item: Item) -> float:
-        return self.due + self.step * item.position
+        return min(self.due + self.step * item.position, _END_OF_9999)
+
+    def expires_of(self, item: Item) -> float:
+        return self.expires if self.fixed_expiry or not self.expires else self.expires + self.due_of(item) - self.due
+
+    def unspaced(self, item: Item) -> "Head":
+        """With this job's own times."""
+        return replace(self, step=0, due=self.due_of(item), expires=self.expires_of(item))
 
 
 class Piece(NamedTuple):

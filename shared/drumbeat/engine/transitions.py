@@ -83,7 +83,7 @@ def waiting(head: Head, items: list[Item], now: float) -> Piece:
     due = head.due_of(items[0])
     state = "queued" if due <= now and not head.step else "scheduled"
     # What a job awaits is settled at once, since that job's history may be gone by the time this is due.
-    attention = now if head.awaits else min(due, head.expires or due)
+    attention = now if head.awaits else min(due, head.expires_of(items[0]) or due)
     if attention > now + HORIZON:
         return Piece(_at_rest(head, state=state, wake=attention - HORIZON + 0.001), items)
     return Piece(_at_rest(head, state=state, sent=max(attention, now)), items, send=True)
@@ -97,7 +97,7 @@ def spread(head: Head, items: list[Item], now: float, most: int = MOST_PIECES, t
 
 def parked(head: Head, items: list[Item], gate: str, reason: str) -> Piece:
     state = "scheduled" if head.awaits else "queued"
-    return Piece(_at_rest(head, state=state, gate=gate, waits_for=reason, wake=head.expires), items)
+    return Piece(_at_rest(head, state=state, gate=gate, waits_for=reason, wake=head.expires_of(items[0])), items)
 
 
 def ended(head: Head, items: list[Item], state: State, now: float, error: Error | None = None) -> Piece:
@@ -121,9 +121,13 @@ def _with_error(item: Item, error: Error | None, **changes: object) -> Item:
 def woken(span: Span, now: float) -> list[Piece]:
     """A waiting span's time has come, or its message was lost: expire it, or get it a message."""
     head = span.head
-    if head.expires and head.expires <= now:
-        error = verdict("Expired", "The job was still waiting when it expired.", head, now)
-        return [ended(head, span.items, "failed", now, error)]
+    if expired := [item for item in span.items if head.expires and head.expires_of(item) <= now]:
+        why = "The job was still waiting when it expired: at its expires=, or else 24 hours after its first snooze."
+        rest = span.items[len(expired) :]
+        return [
+            *([waiting(head, rest, now)] if rest else []),
+            ended(head, expired, "failed", now, verdict("Expired", why, head, now)),
+        ]
     if head.gate:
         return []
     if not head.step or head.awaits:
@@ -131,7 +135,7 @@ def woken(span: Span, now: float) -> list[Piece]:
     # A spaced span sheds the jobs that are due soon, as one piece for each second.
     soon = group_by(span.items, lambda item: math.ceil(min(max(head.due_of(item) - now, 0), HORIZON + 1)))
     later = soon.pop(math.ceil(HORIZON + 1), None)
-    pieces = [waiting(replace(head, step=0, due=head.due_of(part[-1])), part, now) for part in soon.values()]
+    pieces = [waiting(head.unspaced(part[-1]), part, now) for part in soon.values()]
     return [waiting(head, later, now), *pieces] if later else pieces
 
 
@@ -261,22 +265,23 @@ def revived(head: Head, items: list[Item], now: float, follows: str = "") -> Pie
 
 
 def hastened(span: Span, wishes: Mapping[int, Head], now: float) -> list[Piece]:
-    """Duplicates give a waiting job the earlier due time, the higher priority and the later expiry."""
+    """Duplicates give a waiting job the earlier due time, the higher priority, the later expiry and no after=."""
     head = span.head
 
-    def improved(item: Item) -> tuple[float, str, float] | None:
+    def improved(item: Item) -> tuple[float, str, float, str] | None:
         if not (wish := wishes.get(item.position)):
             return None
-        was = head.due_of(item), head.priority, head.expires
+        was = head.due_of(item), head.priority, head.expires_of(item), head.awaits
         due = wish.due if was[0] > max(wish.due, now) and not head.unreadable_since else was[0]
         priority = min(wish.priority, head.priority, key=PRIORITIES.index)
-        expires = max(wish.expires, head.expires) if wish.expires and head.expires else 0
-        return None if (due, priority, expires) == was else (due, priority, expires)
+        expires = max(wish.expires, was[2]) if wish.expires and head.expires else 0
+        terms = due, priority, expires, head.awaits if wish.awaits else ""
+        return None if terms == was else terms
 
     groups = group_by(span.items, improved) if head.is_waiting else {}
     rest = groups.pop(None, [])
     moved = [
-        waiting(replace(head, step=0, due=terms[0], priority=terms[1], expires=terms[2]), part, now)
+        waiting(replace(head, step=0, due=terms[0], priority=terms[1], expires=terms[2], awaits=terms[3]), part, now)
         for terms, part in groups.items()
         if terms
     ]
