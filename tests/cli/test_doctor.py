@@ -89,8 +89,7 @@ def test_no_tick_yet(azure_env):
     assert "problem: No tick has ever run" in faults(shop())["tick"]
 
 
-def test_a_tick_that_has_stopped_and_the_backlog_behind_it(monkeypatch):
-    monkeypatch.setenv("AzureWebJobsStorage", "UseDevelopmentStorage=true")
+def test_a_tick_that_has_stopped_and_the_backlog_behind_it(azure_env):
     jobs = shop("echo")
     with harness(jobs) as h:
         h.advance(60)

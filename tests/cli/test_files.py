@@ -58,7 +58,8 @@ SAME = {
     "a short row": [CLEAN.replace(",,false", "")],
     "the header again": [CLEAN.replace("true\n", "true\norder_id,customer,price,day,gift\n")],
     "grouped digits": [CLEAN.replace("1234.50", '"1,234.50"').replace("1001", '"1,001"')],
-    "a date format": [CLEAN.replace("2027-01-31", "31/01/2027"), "--date-format", "%d/%m/%Y"],
+    "a date format": [CLEAN.replace("2027-01-31", "31-01-27"), "--date-format", "%d-%m-%y"],
+    "a date that reads one way": [CLEAN.replace("2027-01-31", "1/31/2027")],
     "another heading": [CLEAN.replace("customer", "Client"), "--column", "client=customer"],
     "an ignored column": [CLEAN.replace("\n", ",note\n"), "--ignore", "Note"],
     "any unknown ignored": [CLEAN.replace("\n", ",note,more\n"), "--ignore", "*"],
@@ -102,7 +103,10 @@ HEADER = "order_id,customer,price\n"
         ("order_id;customer;price\n1;a;1.5\n2;b;1,5\n", "row 3, column 'price', '1,5' a decimal comma"),
         (HEADER + "1,Smith, John,1\n", "row 2 has 4 cells"),
         (HEADER + '1,"Smith,1\n2,b,2\n', "row 2 is not CSV"),
-        (CLEAN.replace("2027-01-31", "01/02/2027"), "row 2, column 'day', '01/02/2027' is not an ISO date"),
+        (
+            CLEAN.replace("2027-01-31", "01/02/2027"),
+            "row 2, column 'day', '01/02/2027' may have its day or its month first",
+        ),
         (CLEAN.replace("2027-01-31", "86400"), "--date-format"),
         (CLEAN.replace("gift", "gfit"), "has a column 'gfit'"),
         (CLEAN.replace("gift", "Price"), "two columns for 'price'"),
@@ -156,6 +160,11 @@ def test_a_value_on_the_command_line_goes_to_every_row(enqueue):
 def test_a_job_that_takes_any_name_gets_the_headings_as_they_are(enqueue):
     enqueue("First Name;b\nAda;2\n", job="anything")
     assert stored() == [{"values": {"First Name": "Ada", "b": "2"}}]
+
+
+def test_an_extra_column_is_left_out_and_named_when_every_parameter_has_its_own(enqueue):
+    assert "left out: Remarks" in enqueue("room,Remarks\n7,sea view\n", job="refresh").err
+    assert stored() == [{"room": 7}]
 
 
 def test_a_dry_run_shows_how_the_rows_were_read(enqueue):

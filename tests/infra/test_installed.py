@@ -58,9 +58,10 @@ def test_init_then_dev_runs_a_job(tmp_path, source):
     drumbeat = environment_with(tmp_path / "venv", source(tmp_path))
     run(drumbeat, "init", "shop", cwd=tmp_path)
     app = tmp_path / "shop"
-    with subprocess.Popen([drumbeat, "dev"], cwd=app) as dev:
+    with subprocess.Popen([drumbeat, "dev", "--port", "0"], cwd=app) as dev:
         try:
             until(lambda: (app / ".drumbeat/dev.json").exists() or dev.poll() is not None, timeout=300)
+            assert dev.poll() is None
             said = run(drumbeat, "enqueue", "greet", "name=Ada", "--wait", "--timeout", "60", cwd=app)
             assert said == "Hello, Ada!\n"
         finally:
@@ -77,7 +78,10 @@ def test_the_upload_of_a_new_app_installs_as_a_remote_build_does(tmp_path):
 
     upload = shutil.copytree(tmp_path / "shop", tmp_path / "wwwroot", ignore=ignored)
     drumbeat = environment_with(tmp_path / "venv", "--requirement", "requirements.txt", cwd=upload)
-    script = "import drumbeat, function_app; print(drumbeat.__file__, *function_app.app.get_functions())"
+    script = (
+        "import drumbeat, function_app\n"
+        "print(drumbeat.__file__, *(found.get_function_name() for found in function_app.app.get_functions()))"
+    )
     library, functions = run(drumbeat.with_name("python"), "-c", script, cwd=upload).split(maxsplit=1)
     assert library.startswith(str(tmp_path / "venv"))
     assert "drumbeat_shop_tick" in functions

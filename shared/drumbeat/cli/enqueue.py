@@ -54,7 +54,7 @@ def _dialect(
     encoding: Annotated[str | None, _text("NAME", "For a file that is not Unicode, such as cp1252.")] = None,
     delimiter: Annotated[str | None, _text("CHARACTER", "What separates cells, if the header does not show.")] = None,
     decimal: Annotated[str | None, _text("MARK", "'.' or ',', if the numbers do not show.")] = None,
-    date_format: Annotated[str | None, _text("FORMAT", "For dates that are not ISO, such as '%d/%m/%Y'.")] = None,
+    date_format: Annotated[str | None, _text("FORMAT", "Such as '%d/%m/%Y', if the dates do not show.")] = None,
 ) -> Dialect:
     return Dialect(read_pairs(column, "HEADING=NAME"), ignore or [], encoding, delimiter, decimal, date_format)
 

@@ -20,8 +20,14 @@ _SPELLINGS = {
     )
     for mark, other in (".,", ",.")
 }
-# Pydantic would take a spreadsheet's day number, or 20270102, for seconds since 1970.
-_SHORT_NUMBER = re.compile(r"[0-9]{1,8}([.,][0-9]+)?")
+# ISO, or seconds since 1970. A shorter number is a spreadsheet's day number, which pydantic would take for seconds.
+_READ_AS_IT_IS = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{9}")
+_DATE_FORMATS = [
+    day + time
+    for day in ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y")
+    for time in ("", " %H:%M", " %H:%M:%S")
+]
+_SAY_FORMAT = "Say how dates are written, as in --date-format '%d/%m/%Y'."
 
 Cell = tuple[int, dict[str, Any], str]  # A row's number, its values, and which of them.
 
@@ -104,22 +110,25 @@ def _decimal_mark(cells: list[Cell], whole: set[str], delimiter: str) -> str:
 
 
 def _tidy_dates(cells: list[Cell], date_format: str | None, is_day: bool) -> None:
+    """One format for the column: the user's, or else the only one that fits all of it."""
+    cells = [cell for cell in cells if cell[1][cell[2]] and (date_format or not _READ_AS_IT_IS.match(cell[1][cell[2]]))]
+    formats = [date_format] if date_format else _DATE_FORMATS
+    readings: dict[str, list[datetime]] = {form: [] for form in formats}
     for number, row, name in cells:
-        if not row[name] or (re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", row[name]) and not date_format):
-            continue
-        if date_format:
+        for form in list(readings):
             try:
-                read = datetime.strptime(row[name], date_format)
+                readings[form].append(datetime.strptime(row[name], form))
             except (ValueError, re.error):
-                raise InvalidArgument(
-                    f"{_place(number, row, name)} does not fit --date-format {date_format!r}."
-                ) from None
-            row[name] = (read.date() if is_day else read).isoformat()
-        elif _SHORT_NUMBER.fullmatch(row[name]) or not row[name].isdigit():
-            raise InvalidArgument(
-                f"{_place(number, row, name)} is not an ISO date, such as 2027-01-31. "
-                "Write it so, or say how it is written, as in --date-format '%d/%m/%Y'."
+                del readings[form]
+        if not readings:
+            wanted = (
+                f"does not fit {date_format!r}" if date_format else "is not a date like the rest, or like 2027-01-31"
             )
+            raise InvalidArgument(f"{_place(number, row, name)} {wanted}. {_SAY_FORMAT}")
+    for cell, *times in zip(cells, *readings.values(), strict=True):
+        if len(set(times)) > 1:
+            raise InvalidArgument(f"{_place(*cell)} may have its day or its month first. {_SAY_FORMAT}")
+        cell[1][cell[2]] = times[0].isoformat().removesuffix("T00:00:00" * is_day)
 
 
 def _tidy_choices(cells: list[Cell], choices: list[str]) -> None:

@@ -3,7 +3,7 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from drumbeat.cli.rows.shapes import Dialect
@@ -19,7 +19,9 @@ def _plain(heading: str) -> str:
 
 
 class Columns:
-    def __init__(self, spec: "JobSpec", dialect: Dialect) -> None:
+    def __init__(self, spec: "JobSpec", dialect: Dialect, given: Collection[str]) -> None:
+        self.given = given
+        self.left_out: set[str] = set()
         self.job = spec["name"]
         self.names = [parameter["name"] for parameter in spec["parameters"] if parameter["gathers"] != "kwargs"]
         self.required = [parameter["name"] for parameter in spec["parameters"] if parameter["required"]]
@@ -44,24 +46,28 @@ class Columns:
     def ignores(self, heading: str) -> bool:
         return _plain(heading) in self._ignored or ("*" in self._ignored and not self.known(heading))
 
-    def match(self, headings: Iterable[str], row: int) -> list[str | None]:
-        """None for a column that is ignored or has no heading."""
-        names: list[str | None] = []
-        for heading in headings:
-            name = self._name(heading, row)
-            if name and name in names:
+    def match(self, headings: Sequence[str], row: int) -> list[str | None]:
+        """None for a column that is left out or has no heading."""
+        names = [self._name(heading) for heading in headings]
+        for name in names:
+            if name and names.count(name) > 1:
                 raise InvalidArgument(f"row {row} has two columns for {name!r}. Remove one.")
-            names.append(name)
+        for heading, name in zip(headings, names, strict=True):
+            if heading.strip() and not (name or self.ignores(heading)):
+                self._leave_out(heading.strip()[:80], row, names)
         return names
 
-    def _name(self, heading: str, row: int) -> str | None:
-        if self.ignores(heading) or not heading.strip():
+    def _name(self, heading: str) -> str | None:
+        if self.ignores(heading):
             return None
-        if name := self.known(heading) or (self.takes_any and heading.strip()):
-            return name
-        # Dropping it unasked would hide a misspelt optional column.
-        quoted = shlex.quote(heading[:80].strip())
-        raise InvalidArgument(
-            f"row {row} has a column {heading[:80]!r}, and {self.takes}. "
-            f"Say which it is with --column {quoted}=NAME, or leave it out with --ignore {quoted}."
-        )
+        return self.known(heading) or (heading.strip() if self.takes_any else None) or None
+
+    def _leave_out(self, heading: str, row: int, matched: list[str | None]) -> None:
+        """Only if no parameter lacks a value, since it could be that one misspelt."""
+        if lacking := [name for name in self.names if name not in matched and name not in self.given]:
+            quoted = shlex.quote(heading)
+            raise InvalidArgument(
+                f"row {row} has a column {heading!r}, which is no parameter, and none for {', '.join(lacking)}. "
+                f"Say which it is with --column {quoted}=NAME, or leave it out with --ignore {quoted}."
+            )
+        self.left_out.add(heading)

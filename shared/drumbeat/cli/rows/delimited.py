@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -29,11 +29,11 @@ class _Header(NamedTuple):
         return any(cell != cell.strip() for cell in self.cells)
 
 
-def read_delimited(text: str, columns: Columns, delimiter: str | None, given: Collection[str]) -> tuple[Rows, str]:
+def read_delimited(text: str, columns: Columns, delimiter: str | None) -> tuple[Rows, str]:
     csv.field_size_limit(_LONGEST_CELL)
     header = _find_header(text, columns, _candidates(text, delimiter))
     names = columns.match(header.cells, header.row)
-    if missing := [name for name in columns.required if name not in names and name not in given]:
+    if missing := [name for name in columns.required if name not in names and name not in columns.given]:
         raise InvalidArgument(
             f"the header in row {header.row} has no column for {missing[0]!r}. "
             f"Add one, or give {missing[0]}=VALUE for every row."
@@ -128,7 +128,7 @@ def _values(
                 f"row {number} has {len(cells)} cells, and the header has {len(names)}. "
                 f"Put quotes around a value that holds {header.delimiter!r}, or name the file's --delimiter."
             )
-        elif cell.strip() and not columns.ignores(header.cells[at]):
+        elif cell.strip() and not (header.cells[at].strip() or columns.ignores("")):
             raise InvalidArgument(
                 f"row {number} has a value in column {at + 1}, which has no heading. "
                 "Give it one, or leave it out with --ignore ''."

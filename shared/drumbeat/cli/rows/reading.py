@@ -22,16 +22,19 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 def read_rows(file: str, spec: "JobSpec", dialect: Dialect, given: Collection[str] = ()) -> Rows:
     """`given` names the parameters that need no column."""
     try:
-        text, columns = _text(file, dialect.encoding), Columns(spec, dialect)
+        text, columns = _text(file, dialect.encoding), Columns(spec, dialect, given)
         if not text.strip():
             raise InvalidArgument("it is empty.")
         suffix = Path(file).suffix.lower()
         if suffix in (".jsonl", ".ndjson", ".json") or (suffix not in (".csv", ".tsv") and text.lstrip()[0] in "{["):
             if dialect.delimiter or dialect.decimal or dialect.date_format:
                 raise InvalidArgument("it is JSON, and --delimiter, --decimal and --date-format are for CSV.")
-            return read_json(text, columns)
-        rows, delimiter = read_delimited(text, columns, dialect.delimiter, given)
-        tidy(rows, spec, dialect, delimiter)
+            rows = read_json(text, columns)
+        else:
+            rows, delimiter = read_delimited(text, columns, dialect.delimiter)
+            tidy(rows, spec, dialect, delimiter)
+        if columns.left_out:
+            rows.remarks.append(f"Columns that are no parameter are left out: {', '.join(sorted(columns.left_out))}.")
         return rows
     except InvalidArgument as error:
         raise InvalidArgument(f"Nothing was enqueued from {'stdin' if file == '-' else file}: {error}") from None
