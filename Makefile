@@ -24,7 +24,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.installed-dev
+bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: $(VENV)/.installed-dev
@@ -47,3 +47,7 @@ $(VENV)/.installed: $(VENV)/pins.txt pyproject.toml
 $(VENV)/.installed-dev: $(VENV)/pins.txt pyproject.toml requirements-dev.txt
 	$(INSTALL) --requirement requirements-dev.txt
 	@touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bench: $(VENV)/.installed benchmarks/requirements.txt
+	$(INSTALL) --requirement benchmarks/requirements.txt
+	@touch $@

@@ -1,0 +1,1 @@
+"""What the scenarios share: servers, workers, the record of runs, and figures."""
