@@ -121,7 +121,7 @@ class Harness:
         await self._drain()
         while not self.storage.down:
             next_tick = await self._next_tick()
-            next_message = self.storage.next_message_at() or math.inf
+            next_message = min(self.storage.queue(lane.name).next_at() or math.inf for lane in self._app.host.lanes)
             if (when := min(next_tick, next_message)) > until:
                 break
             self._move_to(when)

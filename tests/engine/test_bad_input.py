@@ -153,7 +153,7 @@ def test_a_wrong_argument(double, h, args, kwargs, says):
         ("double.using(after=jobs.handle('0' * 25 + '-0')).enqueue(1)", "no job"),
         ("double.using(after=jobs.handle('0' * 25 + '-0')).enqueue_many([{'n': 1}])", "no job"),
         ("double.enqueue_many([double.using(after=jobs.handle('0' * 25 + '-0')).call(1)])", "no job"),
-        ("double.enqueue_many([], then=note.using(after=jobs.handle('0' * 25 + '-0')))", "no job"),
+        ("double.enqueue_many([], then=note.using(after=jobs.handle('0' * 25 + '-0')))", "after="),
         ("room.using(key='k').enqueue('x')", "unique"),
         ("room.using(delay=1).latest('x')", "delay="),
         ("jobs.producer(double, spacing=-1)", "spacing"),

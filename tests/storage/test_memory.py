@@ -97,18 +97,17 @@ async def test_stored_rows_share_nothing_with_callers():
 async def test_messages_follow_the_clock():
     storage = MemoryStorage(clock := Clock())
     queue = storage.queue("abc")
-    await storage.queue("abc-poison").send("ignored")
-    assert storage.next_message_at() is None
+    assert queue.next_at() is None
     await queue.send("a", 10)
     clock.time = 1009.9
-    assert (storage.next_message_at(), await queue.receive(1, 60)) == (1010, [])
+    assert (queue.next_at(), await queue.receive(1, 60)) == (1010, [])
     clock.time = 1010
     await queue.receive(1, 60)
-    clock.time = storage.next_message_at()
+    clock.time = queue.next_at()
     [message] = await queue.receive(1, 60)
     assert (clock.time, message.dequeue_count, message.inserted) == (1070, 2, 1000)
     await queue.delete(message)
-    assert storage.next_message_at() is None
+    assert queue.next_at() is None
 
 
 async def test_a_dump_survives_json_and_replaces_everything():
@@ -126,7 +125,7 @@ async def test_a_dump_survives_json_and_replaces_everything():
     table = new.table("abc")
     new.load(json.loads(json.dumps(old.dump(), allow_nan=False)))
     assert new.dump() == old.dump()
-    assert ((await table.get("p", "a")).fields, new.next_message_at()) == (fields, 1005)
+    assert ((await table.get("p", "a")).fields, new.queue("abc").next_at()) == (fields, 1005)
     await table.write("p", [Write("replace", "a", {}, etag)])
     with pytest.raises(Refused):
         await table.write("p", [Write("replace", "a", {}, etag)])

@@ -14,8 +14,9 @@ from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import LEASE, TICK, Engine, log
 from drumbeat.engine.documents import Document
 from drumbeat.engine.ids import SHARDS, home_shard
-from drumbeat.engine.span import Item, Span
+from drumbeat.engine.span import Item, Span, Time
 from drumbeat.errors import NotFound
+from drumbeat.storage.ports import Write
 from drumbeat.storage.reading import past, take
 
 FILLER_DIED = "The batch is incomplete: the process that was filling it died or lost touch with storage."
@@ -24,8 +25,8 @@ _LONGEST_UNWATCHED = 900.0
 
 class Record(Struct, frozen=True, omit_defaults=True):
     name: str
-    created: float
-    wake: float  # When the tick must look at it: to see that it is alive, or to purge it.
+    created: Time
+    wake: Time  # When the tick must look at it: to see that it is alive, or to purge it.
     then: Request | None = None
     producer: str = ""
     shards: tuple[int, ...] = tuple(SHARDS)
@@ -35,8 +36,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     fences: tuple[str, ...] = ()
     filler: str = ""  # Empty once it is sealed.
     # Until when each process that may add or revive jobs is trusted to be alive. The filler is one.
-    holds: dict[str, float] = field(default_factory=dict)
-    finished: float = 0
+    holds: dict[str, Time] = field(default_factory=dict)
+    finished: Time = 0
     then_group: str = ""  # The id of a `then` that is owed, and perhaps not stored yet.
 
     @property
@@ -145,6 +146,9 @@ async def attend(engine: Engine, batch: str) -> None:
     wake, longest = now + TICK, _LONGEST_UNWATCHED
     if unfinished := await finish_if_done(engine, batch):
         summaries = await lookup.get_summaries(engine, unfinished[0], [unfinished[1]])
+        if not summaries:  # Its row was deleted from outside, or damaged.
+            gone = Write("delete", layout.index("open") + unfinished[1])
+            await engine.table.write(layout.partition(unfinished[0]), [gone])
         wake = max([wake, *(summary.head.wake for summary in summaries if summary.head.state == "scheduled")])
         if any(summary.head.gate for summary in summaries):
             longest = DAY

@@ -4,18 +4,21 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from drumbeat.engine.catalog import Catalog
 from drumbeat.engine.concurrency import GroupCommit
 from drumbeat.engine.ids import IdMaker, JobId
 from drumbeat.engine.span import MOST_JOBS
 from drumbeat.engine.threads import THREADS, Executor
+from drumbeat.errors import Unavailable
 from drumbeat.storage.names import Names
 from drumbeat.storage.ports import Queue, Storage
+
+R = TypeVar("R")
 
 log = logging.getLogger("drumbeat")
 
@@ -25,6 +28,17 @@ TICK = 60.0
 HORIZON = 90.0
 # How long the tick keeps looking for spans that a plain insert left off the lists.
 OVERLAP = 120.0
+
+
+async def contained(work: Awaitable[R]) -> R | None:
+    """For a part of the tick, whose fault, such as a damaged row, must stop no other."""
+    try:
+        return await work
+    except Unavailable:
+        raise
+    except Exception:
+        log.exception("A part of the tick failed. The others go on.")
+        return None
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Rows that hold one small record, changed by ETag."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import count
 from typing import Generic, NamedTuple, TypeVar
 
@@ -55,16 +56,12 @@ class Document(NamedTuple, Generic[T]):
 
     async def update(self, engine: Engine, change: Callable[[T | None], T | None]) -> T | None:
         """Store what `change` returns; None deletes. After a lost reply it is run on its own result."""
-        refused_at = None
         for conflicts in count(1):
             row = await engine.table.get(self.partition, self.key)
             old = read(row, self.kind)
-            if row and old and row.etag == refused_at:
-                await restore_entries(engine, self.partition, self.entries(old))
             new = change(old)
             if new == old or await self.swap(engine, row, old, new):
                 break
-            refused_at = row.etag if row else None
             await engine.back_off(conflicts)
         return new
 
@@ -77,8 +74,10 @@ class Document(NamedTuple, Generic[T]):
         else:
             return True
         entries = move_entries(*(() if record is None else self.entries(record) for record in (old, new)))
-        try:
+        with suppress(Refused):
             await engine.table.write(self.partition, [main, *entries])
-        except Refused:
-            return False
-        return True
+            return True
+        fresh = await engine.table.get(self.partition, self.key) if old and entries else None
+        if old and row and fresh and fresh.etag == row.etag:
+            await restore_entries(engine, self.partition, self.entries(old))
+        return False

@@ -9,6 +9,7 @@ from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine, log
 from drumbeat.engine.ids import newest_first
 from drumbeat.engine.packing import Unreadable
+from drumbeat.engine.span import Time
 from drumbeat.storage.ports import MAX_PAGE, Message, Write
 from drumbeat.storage.reading import past, take
 
@@ -20,7 +21,7 @@ class Kept(Struct, frozen=True):
     kind: Literal["foreign", "poisoned"]
     queue: str
     priority: str
-    time: float
+    time: Time
     body: bytes
 
 

@@ -14,6 +14,7 @@ from drumbeat.engine.ids import SHARDS, JobId
 from drumbeat.engine.limits import Usage
 from drumbeat.engine.span import Piece, Span
 from drumbeat.errors import NotFound
+from drumbeat.storage.ports import Write
 from drumbeat.storage.reading import past, take
 
 _ALL = sys.maxsize
@@ -54,6 +55,9 @@ class _Opening:
         while todo and self.room:
             room, entries = self.room, [todo.popleft() for _ in range(min(wave, len(todo)))]
             spans = await each(entries, lambda e: lookup.get_span(self.engine, e[1], layout.subject_of(e[0], in_list)))
+            for (key, shard), span in zip(entries, spans, strict=True):
+                if span is None:  # Its row was deleted from outside, or damaged.
+                    await self.engine.table.write(layout.partition(shard), [Write("delete", key)])
             await each([share for span in spans if span and (share := self._share(span))], self._release)
             wave = max(1, min(_WAVE, self.room * len(entries) // max(1, room - self.room)))
         self.more |= bool(todo)

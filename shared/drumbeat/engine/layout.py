@@ -8,6 +8,7 @@ CONTROL = "control"
 LIMITS = "limits"
 
 SPANS = "s|"
+SPAN_KEY = r"\As\|[0-9a-f]{24}\|[0-9]{10}\|[0-9]{4}\Z"
 BATCHES = "b|"
 TOTALS = "t|"
 
@@ -100,11 +101,12 @@ def entry(in_list: str, time: float, subject: str) -> str:
 
 def list_of(entry_key: str) -> str:
     """The sent list or gate list that an entry is on."""
-    return entry_key[: entry_key.index("|", len(SENT)) + 1]
+    return "|".join(entry_key.split("|")[:2]) + "|"
 
 
 def time_of(entry_key: str, in_list: str) -> float:
-    return int(entry_key[len(in_list) :].partition("|")[0]) / 1000
+    digits = entry_key[len(in_list) :].partition("|")[0]
+    return int(digits) / 1000 if digits.isdecimal() else 0
 
 
 def subject_of(entry_key: str, in_list: str) -> str:

@@ -13,7 +13,7 @@ from drumbeat.engine.catalog import Catalog, Definition
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import digest
-from drumbeat.engine.span import Head
+from drumbeat.engine.span import Head, Time
 from drumbeat.errors import brief
 from drumbeat.options import MaxRunning, Window, check_count
 from drumbeat.storage.ports import MAX_PAGE, Condition, Refused, Write
@@ -37,20 +37,20 @@ class Limit(NamedTuple):
 class Holder(Struct, frozen=True, array_like=True):
     shard: int
     key: str
-    taken: float
+    taken: Time
 
 
 class Usage(Struct, omit_defaults=True):
     label: str = ""
     size: int = 0
-    per: float = 0
-    starts: float = 0
+    per: Time = 0
+    starts: Time = 0
     used: int = 0
-    closed_until: float = 0
+    closed_until: Time = 0
     holders: dict[str, Holder] = field(default_factory=dict)  # By owner.
     waiting: str = ""  # New with each span that is parked, and empty if none is.
     queue: str = ""  # Where the gate's message goes.
-    wake: float = 0  # When that message is for.
+    wake: Time = 0  # When that message is for.
     rules: str = ""  # Stands for the limits in the code that last used it, so that a deploy is noticed.
     stamp: str = ""
 

@@ -1,6 +1,7 @@
 """Reading spans: by key, by a job's id, and in order."""
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import TypeVar
@@ -24,6 +25,8 @@ def readable(shard: int, rows: Iterable[Entity | None], read: Callable[[int, Ent
     found = []
     for row in filter(None, rows):
         try:
+            if not re.match(layout.SPAN_KEY, row.key):
+                raise Unreadable("that is not a span's key")
             found.append(read(shard, row))
         except Unreadable as error:
             log.error("Row %r of the jobs table is damaged, and is ignored: %s", row.key, error)

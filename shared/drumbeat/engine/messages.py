@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from drumbeat.engine import layout, packing
 from drumbeat.engine.core import Engine, log
 from drumbeat.engine.ids import SHARDS
-from drumbeat.engine.span import Head, Item, Span
+from drumbeat.engine.span import Head, Item, Span, Time
 from drumbeat.errors import Unavailable
 
 _LONGEST_DELAY = 6 * 86_400
@@ -25,7 +25,7 @@ class _Message(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 class RunSpan(_Message, frozen=True, tag="run"):
     shard: Annotated[int, Meta(ge=0, lt=len(SHARDS))]
-    key: Annotated[str, Meta(pattern=r"\As\|[0-9a-f]{24}\|[0-9]{10}\|[0-9]{4}\Z")]
+    key: Annotated[str, Meta(pattern=layout.SPAN_KEY)]
     # A small span rides along, which saves reading it. Its ETag says whether it is still true.
     etag: Annotated[str, Meta(pattern=r"\A(W/)?[!-~]{0,200}\Z")] = ""
     carried: bytes = b""
@@ -40,11 +40,11 @@ class RunSpan(_Message, frozen=True, tag="run"):
 
 class OpenGate(_Message, frozen=True, tag="open"):
     gate: Annotated[str, Meta(pattern=r"\A[a-z]\.[0-9a-f-]{1,40}\Z")]
-    at: float = 0
+    at: Time = 0
 
 
 class FireSchedules(_Message, frozen=True, tag="fire"):
-    at: float
+    at: Time
 
 
 Message = RunSpan | OpenGate | FireSchedules

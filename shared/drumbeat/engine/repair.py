@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from drumbeat.engine import aftermath, batches, gates, layout, lists, lookup, transitions
 from drumbeat.engine.concurrency import each
-from drumbeat.engine.core import Engine
+from drumbeat.engine.core import OVERLAP, Engine, contained
 from drumbeat.engine.glance import Glance
+from drumbeat.engine.ids import is_group
 from drumbeat.engine.span import Head, Piece, Span
 from drumbeat.storage.ports import Entity, Write
 from drumbeat.storage.reading import past
@@ -36,8 +38,7 @@ class QueueFronts:
             waits[queue] = max(waits[queue], now - self._oldest.get(layout.sent_list(queue, priority), now))
         return waits
 
-    async def lost_before(self, head: Head) -> float:
-        lane = head.queue, head.priority
+    async def lost_before(self, lane: tuple[str, str]) -> float:
         async with self._peeking:
             if lane not in self._peeks:
                 now = self._engine.now()
@@ -46,7 +47,9 @@ class QueueFronts:
         return self._peeks[lane]
 
     async def has_lost(self, head: Head) -> bool:
-        return 0 < head.sent < self._engine.now() - _WELL_BEFORE and head.sent < await self.lost_before(head)
+        return 0 < head.sent < self._engine.now() - _WELL_BEFORE and head.sent < await self.lost_before(
+            (head.queue, head.priority)
+        )
 
 
 async def drain(
@@ -56,7 +59,7 @@ async def drain(
     start, stop = key_range
     while True:
         rows = await glance.take(start, stop, _PAGE)
-        await each(rows, act, at_once=4)
+        await each(rows, lambda row: contained(act(row)), at_once=4)
         if len(rows) < _PAGE or glance.engine.monotonic() > until:
             return
         start = rows[-1].key + " "
@@ -69,9 +72,12 @@ async def drop_entry(glance: Glance, entry: Entity) -> None:
 async def _span_of(glance: Glance, entry: Entity, in_list: str) -> Span | None:
     """None if the span has moved on since the entry was read, or is gone."""
     span = await lookup.get_span(glance.engine, glance.shard, layout.subject_of(entry.key, in_list))
-    if span is None:
+    if span and entry.key in lists.entries(span.key, span.head):
+        return span
+    # By no worker's clock can a span be given so old an entry again.
+    if span is None or layout.time_of(entry.key, in_list) < glance.now - OVERLAP:
         await drop_entry(glance, entry)
-    return span if span and entry.key in lists.entries(span.key, span.head) else None
+    return None
 
 
 async def reclaim(engine: Engine, span: Span | None, now: float) -> None:
@@ -98,7 +104,12 @@ async def wake_due(glance: Glance, until: float) -> None:
         if subject.startswith(layout.SPANS):
             await wake(glance.engine, await _span_of(glance, entry, layout.WAKES))
         elif subject.startswith(layout.BATCHES):
-            await batches.attend(glance.engine, subject.removeprefix(layout.BATCHES))
+            batch = subject.removeprefix(layout.BATCHES)
+            record = await batches.row(batch).get(glance.engine) if is_group(batch) else None
+            if record and entry.key in batches.row(batch).entries(record):
+                await batches.attend(glance.engine, batch)
+            else:
+                await drop_entry(glance, entry)
         else:
             await gates.try_opening(glance.engine, subject)
             await drop_entry(glance, entry)
@@ -114,18 +125,14 @@ async def reclaim_expired(glance: Glance, until: float) -> None:
 
 
 async def resend_lost(glance: Glance, fronts: QueueFronts, until: float) -> None:
+    async def resend(in_list: str, entry: Entity) -> None:
+        await wake(glance.engine, await _span_of(glance, entry, in_list))
+
     heads, _ = await glance.lists(layout.SENT, past(layout.SENT), _MOST_LANES)
+    lanes = {layout.sent_list(*lane): lane for lane in glance.engine.catalog.lanes}
     for in_list, first in heads.items():
         fronts.saw(in_list, sent := layout.time_of(first.key, in_list))
-        if sent > glance.now - _WELL_BEFORE:
-            continue
-
-        async def act(entry: Entity, in_list: str = in_list) -> None:
-            await wake(glance.engine, await _span_of(glance, entry, in_list))
-
-        # The entry does not name its queue, but its span does.
-        if span := await lookup.get_span(glance.engine, glance.shard, layout.subject_of(first.key, in_list)):
-            if in_list == layout.sent_list(span.head.queue, span.head.priority):
-                await drain(glance, glance.ripe(in_list, await fronts.lost_before(span.head)), act, until)
-        else:
-            await drop_entry(glance, first)
+        # Another version's queue is left to that version, since no worker of this one would get the message.
+        if sent < glance.now - _WELL_BEFORE and in_list in lanes:
+            lost = glance.ripe(in_list, await fronts.lost_before(lanes[in_list]))
+            await drain(glance, lost, partial(resend, in_list), until)

@@ -1,12 +1,13 @@
 """Deleting history that has passed its retention."""
 
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from drumbeat.engine import batches, commit, documents, layout, ledger, lists, lookup, repair, young
 from drumbeat.engine.concurrency import each
-from drumbeat.engine.core import TICK, Engine
+from drumbeat.engine.core import TICK, Engine, contained
 from drumbeat.engine.glance import Glance
 from drumbeat.engine.ids import SHARDS
 from drumbeat.engine.span import Head, Piece, Summary
@@ -21,27 +22,34 @@ class _Purge:
         self.engine = engine
         self.shard = shard
         self.complete = True
-        self._writes: list[Write] = []
-        self._tally = ledger.Tally()
+        self._spans: list[tuple[Summary, list[str]]] = []  # Each with the keys of the rows that go with it.
 
     async def add(self, summary: Summary) -> None:
-        writes = [Write("delete", key) for key in lists.entries(summary.key, summary.head)]
+        others = lists.entries(summary.key, summary.head)
         if summary.head.keyed == "key" and (span := await lookup.whole(self.engine, summary)):
-            writes += [Write("delete", item.key_row) for item in span.items]
-        if len(self._writes) + len(writes) + 2 > MAX_WRITES:
+            others += [item.key_row for item in span.items]
+        if sum(1 + len(keys) for _, keys in self._spans) + len(others) + 2 > MAX_WRITES:
             await self.flush()
-        self._writes += [Write("delete", summary.key, etag=summary.etag), *writes]
-        self._tally.count(summary.head, -summary.size)
+        self._spans.append((summary, others))
 
     async def flush(self) -> None:
-        writes, tally, self._writes, self._tally = self._writes, self._tally, [], ledger.Tally()
-        if not writes:
+        spans, self._spans = self._spans, []
+        if not spans:
             return
-        partition = layout.partition(self.shard)
-        try:
-            await self.engine.table.write(partition, writes + ledger.delta(self.engine, self.shard, tally))
-        except Refused:  # One was retried or purged meanwhile. The next tick reads them again.
-            self.complete = False
+        partition, tally, writes = layout.partition(self.shard), ledger.Tally(), []
+        for summary, others in spans:
+            tally.count(summary.head, -summary.size)
+            writes += [Write("delete", summary.key, etag=summary.etag), *(Write("delete", key) for key in others)]
+        writes += ledger.delta(self.engine, self.shard, tally)
+        for _ in range(2):
+            with suppress(Refused):
+                await self.engine.table.write(partition, writes)
+                return
+            fresh = await lookup.get_summaries(self.engine, self.shard, (summary.key for summary, _ in spans))
+            if {(s.key, s.etag) for s in fresh} != {(s.key, s.etag) for s, _ in spans}:
+                break
+            await documents.restore_entries(self.engine, partition, (key for _, keys in spans for key in keys))
+        self.complete = False  # One was retried or purged meanwhile. The next tick reads them again.
 
     async def run(self, summaries: AsyncIterator[Summary], is_ripe: Callable[[Head], bool], until: float) -> bool:
         """True if it passed over any span."""
@@ -86,13 +94,18 @@ async def _purge_range(glance: Glance, entry: Entity, until: float) -> None:
 async def _purge_batch(glance: Glance, entry: Entity, batch: str, until: float) -> None:
     engine, document = glance.engine, batches.row(batch)
     stored = await engine.table.get(document.partition, document.key)
-    if (record := documents.read(stored, batches.Record)) is None:
+    record = documents.read(stored, batches.Record)
+    if record is None or entry.key not in document.entries(record):
         await repair.drop_entry(glance, entry)
-        return
-    if not record.is_finished:
         return
     prefix, catalog = layout.group_spans(batch), engine.catalog
     purges = [_Purge(engine, shard) for shard in record.shards]
+
+    # A producer that failed can be retried for as long as it is kept, and must then find its batch whole.
+    least = catalog.failed_retention + TICK if record.error and record.producer else 0
+    if record.finished + least > glance.now + 1:
+        await document.swap(engine, stored, record, replace(record, wake=record.finished + least))
+        return
 
     def is_ripe(head: Head) -> bool:
         return max(record.finished, head.ended) + catalog.kept_for(head.state) <= glance.now + 1
@@ -125,11 +138,11 @@ async def purge_ripe(glance: Glance, until: float) -> None:
         purge = _Purge(glance.engine, glance.shard)
         for subject, entry in subjects.items():
             if subject.startswith(layout.SPANS):
-                await _purge_span(glance, purge, entry, summaries.get(subject))
+                await contained(_purge_span(glance, purge, entry, summaries.get(subject)))
             elif subject.startswith(layout.BATCHES):
-                await _purge_batch(glance, entry, subject.removeprefix(layout.BATCHES), until)
+                await contained(_purge_batch(glance, entry, subject.removeprefix(layout.BATCHES), until))
             else:
-                await _purge_range(glance, entry, until)
+                await contained(_purge_range(glance, entry, until))
         await purge.flush()
         if len(entries) < 30 or glance.engine.monotonic() > until:
             return

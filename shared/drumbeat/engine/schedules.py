@@ -13,9 +13,10 @@ from drumbeat.cron import Cron
 from drumbeat.engine import documents, enqueue, layout, messages, versions
 from drumbeat.engine.catalog import DAY, Recurrence
 from drumbeat.engine.concurrency import each
-from drumbeat.engine.core import TICK, Engine, log
+from drumbeat.engine.core import TICK, Engine, contained, log
 from drumbeat.engine.documents import Document
 from drumbeat.engine.ids import digest
+from drumbeat.engine.span import Time
 from drumbeat.engine.versions import Version
 from drumbeat.errors import ConfigurationError, NotFound
 from drumbeat.storage.ports import Entity, Write
@@ -36,19 +37,19 @@ parsed = lru_cache(maxsize=4096)(Cron)
 class Owed(Struct, frozen=True):
     group: str
     recurrence: Recurrence
-    occurrences: tuple[float, ...]
+    occurrences: tuple[Time, ...]
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
     id: str
-    through: float  # No occurrence up to this time fires again.
+    through: Time  # No occurrence up to this time fires again.
     declared: Recurrence | None = None
     declared_by: str = ""
-    orphaned: float = 0  # Since when no running version has declared it.
+    orphaned: Time = 0  # Since when no running version has declared it.
     edited: Recurrence | None = None
     paused: bool = False
     removed: bool = False
-    last_run: float = 0
+    last_run: Time = 0
     owed: Owed | None = None
 
     @property
@@ -243,7 +244,7 @@ async def fire_due(engine: Engine, ticking: bool = False) -> None:
             log.error("Schedule %r is broken, and does not fire: %s", schedule, error)
             return None
 
-    records = await each(sorted({*stored.records, *declared}), advance)
+    records = await each(sorted({*stored.records, *declared}), lambda schedule: contained(advance(schedule)))
     if ticking:
         await _wake_in_time(engine, [record for record in records if record])
 
@@ -251,7 +252,7 @@ async def fire_due(engine: Engine, ticking: bool = False) -> None:
 def next_run(record: Record) -> float | None:
     try:
         return record.next_run()
-    except ConfigurationError:
+    except (ValueError, OverflowError):
         return None
 
 

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from drumbeat.engine import foreign, gates, layout, ledger, limits, pauses, repair, retention, schedules
 from drumbeat.engine.concurrency import each
-from drumbeat.engine.core import TICK, Engine, log
+from drumbeat.engine.core import TICK, Engine, contained
 from drumbeat.engine.documents import Document
 from drumbeat.engine.glance import Glance
 from drumbeat.engine.ids import SHARDS
+from drumbeat.engine.span import Time
 from drumbeat.engine.sweep import sweep
-from drumbeat.errors import Unavailable
 from drumbeat.storage.ports import MAX_WRITES
 from drumbeat.storage.reading import past, take
 
@@ -28,12 +28,12 @@ _HOUR = 3600.0
 
 class Record(Struct, frozen=True, omit_defaults=True):
     owner: str = ""
-    lease: float = 0
-    finished: float = 0
+    lease: Time = 0
+    finished: Time = 0
     ticks: int = 0
     awaited_cursor: str = ""
     gate_cursor: str = ""
-    hourly_at: float = 0
+    hourly_at: Time = 0
 
 
 class Report(NamedTuple):
@@ -42,17 +42,6 @@ class Report(NamedTuple):
 
 
 ROW = Document(layout.CONTROL, "tick", Record)
-
-
-async def _step(work: Awaitable[object]) -> object:
-    """One step's fault, such as a damaged row, stops no other."""
-    try:
-        return await work
-    except Unavailable:
-        raise
-    except Exception:
-        log.exception("A step of the tick failed. The others go on.")
-        return None
 
 
 async def _fold(glance: Glance, until: float) -> None:
@@ -70,7 +59,7 @@ async def _attend_gates(engine: Engine, glances: list[Glance], start: str, stop:
     resume = min((resume for _, resume in found if resume), default="")
     waited_at = sorted({in_list for heads, _ in found for in_list in heads if not resume or in_list < resume})
     chosen = [in_list[len(layout.GATES) : -1] for in_list in waited_at[:most]]
-    await each(chosen, lambda gate: _step(gates.attend(engine, gate)), at_once=8)
+    await each(chosen, lambda gate: contained(gates.attend(engine, gate)), at_once=8)
     return waited_at[most] if len(waited_at) > most else resume
 
 
@@ -95,17 +84,17 @@ async def _work(engine: Engine, record: Record, fronts: repair.QueueFronts) -> R
     until = engine.monotonic()
     for step in steps:
         until = max(until, engine.monotonic() - _STEP_BUDGET / 2) + _STEP_BUDGET  # Unused time passes on.
-        await each([partial(step, glance, until) for glance in glances], lambda work: _step(work()))
+        await each([partial(step, glance, until) for glance in glances], lambda work: contained(work()))
     await pauses.read(engine)
     # Awaited jobs may be many for a long time, and have a backstop of their own, so they get few looks.
     others, end = past(layout.GATES + "a"), past(layout.GATES)
     awaited = await _attend_gates(engine, glances, record.awaited_cursor or layout.GATES, others, _AWAITED_A_TICK)
     cursor = await _attend_gates(engine, glances, record.gate_cursor or others, end, _LIMITS_A_TICK)
     record = replace(record, awaited_cursor=awaited, gate_cursor=cursor)
-    await _step(_collect_poison(engine, record.ticks, engine.monotonic() + _STEP_BUDGET))
-    if engine.now() - record.hourly_at >= _HOUR:
+    await contained(_collect_poison(engine, record.ticks, engine.monotonic() + _STEP_BUDGET))
+    if abs(engine.now() - record.hourly_at) >= _HOUR:
         chores = (limits.purge_idle, foreign.purge_old, *engine.catalog.hourly)
-        if not any([await _step(chore(engine)) for chore in chores]):
+        if not any([await contained(chore(engine)) for chore in chores]):
             record = replace(record, hourly_at=engine.now())
     return record
 
@@ -114,7 +103,7 @@ async def tick(engine: Engine) -> Report | None:
     """None if another process holds the lease."""
     await engine.storage.sync_clock()
     # Every version fires its own schedules, whichever of them holds the lease.
-    await _step(schedules.fire_due(engine, ticking=True))
+    await contained(schedules.fire_due(engine, ticking=True))
     owner, now = engine.ids.token(), engine.now()
 
     def leased(old: Record | None) -> Record:

@@ -6,14 +6,15 @@ from drumbeat.engine import packing
 from drumbeat.engine.catalog import Catalog, Recurrence
 from drumbeat.engine.core import TICK
 from drumbeat.engine.ids import digest
+from drumbeat.engine.span import Time
 
 _SILENT_FOR = 3 * TICK
 
 
 class Version(Struct, frozen=True):
     id: str
-    since: float
-    seen: float
+    since: Time
+    seen: Time
     jobs: tuple[str, ...]
     schedules: tuple[str, ...]
 

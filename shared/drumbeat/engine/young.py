@@ -8,7 +8,7 @@ from drumbeat.engine import layout, lookup
 from drumbeat.engine.core import Engine
 from drumbeat.engine.documents import Document
 from drumbeat.engine.ids import newest_first
-from drumbeat.engine.span import Summary
+from drumbeat.engine.span import Summary, Time
 from drumbeat.storage.ports import Condition
 
 UNLISTED: Sequence[Condition] = [("listed", "eq", False)]
@@ -19,7 +19,7 @@ UNFINISHED: Sequence[Condition] = [*UNLISTED, ("state", "le", "running")]
 class Watermark(Struct, frozen=True):
     """Older unlisted spans have all succeeded, and are counted in the ledger."""
 
-    time: float = 0
+    time: Time = 0
 
 
 def row(shard: int) -> Document[Watermark]:

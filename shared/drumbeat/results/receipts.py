@@ -42,7 +42,7 @@ async def enrol(engine: Engine, name: str) -> None:
 async def purge(engine: Engine) -> bool:
     """Remove the receipts that can no longer matter. True if time ran out first."""
     until = engine.monotonic() + _BUDGET
-    tables = [row async for row in scan(engine.table, _TABLES, "", None)]
+    tables = [row async for row in scan(engine.table, _TABLES, "", None) if "name" in row.fields]
     engine.random.shuffle(tables)
     places = [(table, partition) for table in tables for partition in PARTITIONS]
     return any(await each(places, lambda place: _purge_partition(engine, *place, until), at_once=len(PARTITIONS)))

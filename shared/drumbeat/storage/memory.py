@@ -86,11 +86,6 @@ class MemoryStorage:
     async def close(self) -> None:
         """Nothing is held open."""
 
-    def next_message_at(self) -> float | None:
-        """When a message is next visible, poison queues aside. It may be in the past."""
-        times = (queue.next_at() for name, queue in self._queues.items() if not name.endswith("-poison"))
-        return min((at for at in times if at is not None), default=None)
-
     def dump(self) -> dict[str, Any]:
         """Every row and message, as data that JSON can hold."""
         return {
@@ -173,9 +168,7 @@ class MemoryTable:
     ) -> Page:
         limits.check_query(limit, where)
         start = start if more is None else cast(tuple[str], more)[0]
-        return await self._account._request(
-            "table.query", self._query, partition, start, stop, limit, select, where
-        )
+        return await self._account._request("table.query", self._query, partition, start, stop, limit, select, where)
 
     def dump(self) -> list[dict[str, Any]]:
         return [
