@@ -2,15 +2,41 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from benchmarks.rig import tally
-from drumbeat import App, Retry
+from drumbeat import App, Permanent, Retry, Window
 
-jobs = App("bench")
+WINDOW = 200
+
+jobs = App("bench", windows={"second": Window(WINDOW, per=1), "narrow": Window(10, per=10)})
 
 trivial = jobs.job(tally.trivial)
 unique = jobs.job(name="unique", unique=True)(tally.trivial)
 flaky = jobs.job(retry=Retry(backoff=0))(tally.flaky)
+windowed = jobs.job(name="windowed", window="second")(tally.trivial)
+gated = jobs.job(name="gated", window="narrow")(tally.trivial)
+
+
+@dataclass
+class Reading:
+    count: int
+    text: str = ""
+
+
+readings = jobs.results("Readings", Reading)
+
+
+@jobs.cached(ttl=3600, deadline=30)
+def quote(n: int) -> int:
+    return tally.trivial(n)
+
+
+@jobs.job
+def carry(n: int, text: str, refuse_once: bool = False) -> int:
+    if tally.shared().mark(n) == 1 and refuse_once:
+        raise Permanent("It works when it is retried by hand.")
+    return n + len(text)
 
 
 @jobs.producer(unique)

@@ -2,7 +2,7 @@
 const http = require("node:http");
 
 const emit = http.Server.prototype.emit;
-const counts = { requests: 0, polls: 0 };
+const counts = { requests: 0, queue: 0, polls: 0, messages: 0 };
 let delay = 0;
 
 http.Server.prototype.emit = function (event, request, response) {
@@ -12,7 +12,11 @@ http.Server.prototype.emit = function (event, request, response) {
     response.end(JSON.stringify(counts));
   } else {
     counts.requests += 1;
-    if (request.method === "GET" && request.url.includes("/messages")) counts.polls += 1;
+    if (request.url.includes("/messages")) {
+      counts.queue += 1;
+      if (request.method === "GET") counts.polls += 1;
+      if (request.method === "POST") counts.messages += 1;
+    }
     if (delay) setTimeout(() => emit.call(this, event, request, response), delay);
     else emit.call(this, event, request, response);
   }

@@ -1,6 +1,8 @@
 """Drumbeat on a stage: real `drumbeat worker` processes, reached through the public API."""
 
 import asyncio
+import resource
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -27,11 +29,20 @@ def slots() -> int:
 def start(stage: Stage, workers: int = WORKERS, *options: str, children: int = 1) -> list[psutil.Process]:
     """Azurite, and workers that have started and run some jobs."""
     stage.start_azurite()
-    started = stage.python("drumbeat", "worker", *options, ready="Worker ready", copies=workers, each_says=children)
+    started = start_workers(stage, workers, *options, children=children)
     handles = [app.trivial.enqueue(n) for n in range(_WARM_UP)]
     stage.tally.wait(_WARM_UP)
     check_handles(stage, handles)
     return started
+
+
+def start_workers(stage: Stage, workers: int = WORKERS, *options: str, children: int = 1) -> list[psutil.Process]:
+    return stage.python("drumbeat", "worker", *options, ready="Worker ready", copies=workers, each_says=children)
+
+
+def peak_megabytes() -> float:
+    """Of this process."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def numbered(count: int) -> Iterable[dict[str, int]]:

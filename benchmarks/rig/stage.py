@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -36,17 +36,14 @@ def free_port() -> int:
 
 @dataclass
 class Lap:
+    """`counts` has all `requests`, those to a `queue`, and among those the `polls` and the `messages` sent."""
+
     seconds: float = 0
-    requests: int = 0
-    polls: int = 0  # Those of the requests that received from a queue.
+    counts: dict[str, int] = field(default_factory=dict)
 
     def per(self, count: int) -> dict[str, float]:
-        return {
-            "rate": count / self.seconds,
-            "requests": self.requests / count,
-            "polls": self.polls / count,
-            "seconds": self.seconds,
-        }
+        each = {kind: requests / count for kind, requests in self.counts.items()}
+        return {"rate": count / self.seconds, "seconds": self.seconds, **each}
 
 
 class Stage(ExitStack):
@@ -109,8 +106,7 @@ class Stage(ExitStack):
         began = time.perf_counter()
         yield lap
         lap.seconds = time.perf_counter() - began
-        counted = self._meter() - before
-        lap.requests, lap.polls = counted["requests"], counted["polls"]
+        lap.counts = {kind: count - before[kind] for kind, count in self._meter().items()}
 
     def _meter(self, query: str = "") -> Counter[str]:
         if not self.azurite:

@@ -2,8 +2,21 @@
 
 from importlib import import_module
 
-HEADLINE = ("bulk", "unique", "concurrent", "single", "waiting", "cpu", "failing")
-OTHERS = ("spread",)
+HEADLINE = ("bulk", "unique", "concurrent", "single", "waiting", "cpu", "failing", "latency", "idle_tick", "imports")
+OTHERS = (
+    "spread",
+    "window",
+    "gate",
+    "priority",
+    "million",
+    "flat",
+    "tables",
+    "cached",
+    "replay",
+    "wide",
+    "scale_out",
+    "cost",
+)
 
 SCENARIOS = {name: import_module(f"{__name__}.{name}") for name in (*HEADLINE, *OTHERS)}
 

@@ -5,6 +5,8 @@ from benchmarks.peers import baselines
 from benchmarks.rig import rows, running
 from benchmarks.rig.figures import under
 
+JOBS = 200_000
+
 
 def measure(stage, count):
     running.start(stage)
@@ -12,7 +14,7 @@ def measure(stage, count):
 
 
 def run(bench):
-    count = bench.sized(200_000)
+    count = bench.sized(JOBS)
     path, ours = f"enqueue_many, {count:,} trivial jobs", bench.repeat(measure, count)
     yield rows.requests(path, ours, under(0.02))
     yield from rows.rates(path, ours, baselines.on_redis(bench), {baselines.DRAMATIQ: 20})

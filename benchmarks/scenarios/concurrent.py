@@ -7,6 +7,8 @@ from benchmarks.peers import baselines
 from benchmarks.rig import rows, running
 from benchmarks.rig.callers import CALLERS, in_tasks, in_threads
 
+JOBS = 2_000
+
 
 def from_tasks(stage, count):
     running.start(stage)
@@ -21,6 +23,6 @@ def from_threads(stage, count):
 def run(bench):
     textbooks = baselines.textbooks(bench)
     for callers, measure in (("tasks", from_tasks), ("threads", from_threads)):
-        path, ours = f"enqueue from {CALLERS} {callers}", bench.repeat(measure, bench.sized(2_000))
+        path, ours = f"enqueue from {CALLERS} {callers}", bench.repeat(measure, bench.sized(JOBS))
         yield from rows.rates(path, ours, textbooks, dict.fromkeys(textbooks, 4))
         yield rows.requests(path, ours)

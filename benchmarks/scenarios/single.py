@@ -5,6 +5,8 @@ from benchmarks.peers import baselines
 from benchmarks.rig import rows, running
 from benchmarks.rig.figures import Row, at_most
 
+JOBS = 500
+
 
 def measure(stage, count):
     running.start(stage)
@@ -14,7 +16,7 @@ def measure(stage, count):
 
 
 def run(bench):
-    path, ours = "enqueue, one at a time", bench.repeat(measure, bench.sized(500))
+    path, ours = "enqueue, one at a time", bench.repeat(measure, bench.sized(JOBS))
     peers = baselines.on_queues(bench, callers=1) | baselines.on_redis(bench)
     yield from rows.rates(path, ours, peers, {baselines.CELERY_ON_QUEUES: 2})
     yield rows.requests(path, ours)

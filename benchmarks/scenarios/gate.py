@@ -1,0 +1,25 @@
+"""Requests for each job that starts, with few and with many waiting at a window. Storage is in memory."""
+
+from benchmarks import app
+from benchmarks.rig.figures import Row, at_most
+from benchmarks.rig.running import numbered
+from benchmarks.rig.tally import check
+from drumbeat.testing import harness
+
+
+def measure(stage, waiting):
+    with harness(app.jobs) as h:
+        app.gated.enqueue_many(numbered(waiting))
+        h.advance(20)
+        before = stage.tally.started(waiting)
+        h.requests.clear()
+        h.advance(60)
+        started = stage.tally.started(waiting) - before
+        check("Starts in six windows of ten", started, 60)
+        return {"requests": h.requests.total() / started}
+
+
+def run(bench):
+    count = bench.sized(100_000, least=1000)
+    few, many = bench.once(measure, 100), bench.once(measure, count)
+    yield Row(f"{count:,} waiting", many["requests"], "requests a start", "100 waiting", few["requests"], at_most(1.1))

@@ -1,0 +1,1 @@
+"""Real faults on Azurite and real worker processes: `python -m tests.chaos`."""
