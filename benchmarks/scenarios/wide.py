@@ -11,7 +11,7 @@ from benchmarks.rig import faces, running
 from benchmarks.rig.figures import Row, at_most
 from benchmarks.rig.tally import check
 
-_ARGUMENTS = {"10 B": (10, 1000), "2 KB": (2000, 100), "100 KB": (100_000, 4)}  # Bytes, and the usual jobs.
+_ARGUMENTS = {"10 B": (10, 1000), "2 KB": (2000, 100), "100 KB": (100_000, 10)}  # Bytes, and the usual jobs.
 _DELAYED = "2 KB"
 _WHOLE_BATCH = "enqueue and run"
 

@@ -101,16 +101,15 @@ class Verdict:
         counted = Counter(str(n % 3) for name, n in self.runs if name == "counted")
         self._require(stored["totals"] == counted, "A result table's count is inexact", (stored["totals"], counted))
         self._require(len(stored["batches"]) == stored["waves"], "A wave has no batch", len(stored["batches"]))
-        failed = Counter(
-            n // app.WAVE for name, n, state, _ in stored["jobs"] if name in ("doomed", "once") and state == "failed"
-        )
+        failed = {(name, n) for name, n, state, _ in stored["jobs"] if state == "failed"}
         for batch in stored["batches"]:
-            failures = failed[batch["wave"]]
+            failures = sum((job.name, n) in failed for n, job in app.wave_of(batch["wave"]))
             expected = {"succeeded": app.WAVE - failures, "failed": failures, "total": app.WAVE}
             counts = {state: count for state, count in batch["counts"].items() if count}
             self._require(counts == expected, "A batch's counts are inexact", (batch["wave"], counts, expected))
-            results = set(range(batch["wave"] * app.WAVE, (batch["wave"] + 1) * app.WAVE)) & set(batch["results"])
-            in_order = batch["results"] == sorted(results) and len(results) == app.WAVE - failures
-            self._require(in_order, "A batch's results are wrong", batch["wave"])
+            results = batch["results"]
+            succeeded = {n for n, job in app.wave_of(batch["wave"]) if (job.name, n) not in failed}
+            self._require(sorted(results) == sorted(succeeded), "A batch's results are wrong", batch["wave"])
+            self._require(results == sorted(results), "A batch's results are out of input order", batch["wave"])
         states = Counter(state for _, _, state, _ in stored["jobs"])
         self._require(stored["states"] == states, "The app's counts are inexact", (stored["states"], states))
