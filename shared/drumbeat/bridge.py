@@ -85,18 +85,18 @@ def block(call: Awaitable[R]) -> R:
 class Dual(Generic[P, R]):
     """Call it to block, or await its `.aio`."""
 
-    __slots__ = ("_method",)
+    __slots__ = ("inline",)
 
     def __init__(self, method: Callable[P, Coroutine[Any, Any, R]]) -> None:
-        self._method = method
+        self.inline = method  # For use inside another such method: it blocks or not as that one does.
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return block(self._method(*args, **kwargs))
+        return block(self.inline(*args, **kwargs))
 
     async def aio(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         token = _blocking.set(False)
         try:
-            return await self._method(*args, **kwargs)
+            return await self.inline(*args, **kwargs)
         finally:
             _blocking.reset(token)
 

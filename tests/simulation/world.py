@@ -5,6 +5,7 @@ import math
 from contextlib import contextmanager
 from dataclasses import dataclass
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from drumbeat import bridge
@@ -221,7 +222,10 @@ class World:
 def simulated(seed):
     """The public API then runs on whichever process calls it, in place of the engine's thread."""
     world = World(seed)
-    with patch.object(bridge.ENGINE_THREAD, "submit", asyncio.ensure_future):
+    with (
+        patch.object(bridge.ENGINE_THREAD, "submit", asyncio.ensure_future),
+        patch("drumbeat.cached.function.time", SimpleNamespace(monotonic=lambda: world.elapsed)),
+    ):
         try:
             yield world
         finally:

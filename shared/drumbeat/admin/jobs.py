@@ -36,14 +36,14 @@ class _Verb:
 
 _RETRY = _Verb(
     "retry",
-    lambda wanted: control._among(wanted, control._RETRYABLE if wanted.states else ("failed",)),
-    lambda span: span.head.state in control._RETRYABLE,
+    control.retryable,
+    lambda span: span.head.state in control.RETRYABLE,
     control.retry,
     control.retry_all,
 )
 _CANCEL = _Verb(
     "cancel",
-    lambda wanted: control._among(wanted, control._UNFINISHED),
+    control.cancellable,
     lambda span: not span.head.has_ended,
     control.cancel,
     control.cancel_all,

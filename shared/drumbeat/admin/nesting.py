@@ -11,4 +11,4 @@ R = TypeVar("R")
 
 def within(call: Dual[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
     """It blocks or not as the outer call does, which `.aio` would not."""
-    return call._method
+    return call.inline

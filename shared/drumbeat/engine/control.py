@@ -29,7 +29,7 @@ from drumbeat.storage.ports import Write
 from drumbeat.storage.reading import get_many
 
 _UNFINISHED: tuple[State, ...] = ("scheduled", "queued", "running")
-_RETRYABLE: tuple[State, ...] = ("failed", "cancelled")
+RETRYABLE: tuple[State, ...] = ("failed", "cancelled")
 
 Report = Callable[[int], None]
 
@@ -69,9 +69,18 @@ def _among(wanted: Filter, states: tuple[State, ...]) -> Filter | None:
     return narrow(wanted, states=fitting) if fitting else None
 
 
+def cancellable(wanted: Filter) -> Filter | None:
+    return _among(wanted, _UNFINISHED)
+
+
+def retryable(wanted: Filter) -> Filter | None:
+    """Cancelled jobs are brought back only by a filter that names that state."""
+    return _among(wanted, RETRYABLE if wanted.states else ("failed",))
+
+
 async def cancel_all(engine: Engine, wanted: Filter, limit: int | None, report: Report | None = None) -> int:
     await engine.storage.sync_clock()
-    if (unfinished := _among(wanted, _UNFINISHED)) is None:
+    if (unfinished := cancellable(wanted)) is None:
         return 0
     if not wanted.batch:  # Jobs enqueued from now on are not this call's business.
         unfinished = narrow(unfinished, until=min(engine.now(), wanted.until or float("inf")))
@@ -116,7 +125,7 @@ async def _revive(engine: Engine, match: Match, hold_of: Callable[[str], batches
     todo, ended, done = {item.position for item in match.items}, match.span.head.ended, 0
     for conflicts in count(1):
         # One that has ended again since was retried by someone else, and is left alone.
-        if span is None or span.head.state not in _RETRYABLE or span.head.ended != ended:
+        if span is None or span.head.state not in RETRYABLE or span.head.ended != ended:
             break
         head, items = span.head, transitions.select(span.items, todo)[0]
         groups, guards = await _seated(engine, span, items) if head.keyed == "unique" else ({"": items}, {})
@@ -147,13 +156,12 @@ async def retry(engine: Engine, job: JobId) -> bool:
 
 
 async def retry_all(engine: Engine, wanted: Filter, limit: int | None, report: Report | None = None) -> int:
-    """Cancelled jobs are brought back only by a filter that names that state."""
     await engine.storage.sync_clock()
-    if (retryable := _among(wanted, _RETRYABLE if wanted.states else ("failed",))) is None:
+    if (ended := retryable(wanted)) is None:
         return 0
     total, began = 0, engine.now()
     async with batches.reviving(engine) as hold_of:
-        async for found in search.matches(engine, retryable, limit):
+        async for found in search.matches(engine, ended, limit):
             earlier = [match for match in found if match.span.head.ended <= began + 1]
             total += sum(await each(earlier, lambda match: _revive(engine, match, hold_of)))
             await fold_own(engine)
