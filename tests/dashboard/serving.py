@@ -54,10 +54,10 @@ def own_server(jobs):
 
 
 @contextmanager
-def functions_host(app):
-    """Calls a Function App's registered HTTP function, and encodes its replies as the Python worker does."""
+def functions_host(app, prefix="/api"):
+    """Calls a Function App's registered HTTP function, and encodes its replies as the worker and the host do."""
     (function,) = (function for function in app.get_functions() if function.is_http_function())
-    root = "/api/" + function.get_trigger().route.partition("/{")[0]
+    root = f"{prefix}/" + function.get_trigger().route.partition("/{")[0]
 
     class Host(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -70,6 +70,8 @@ def functions_host(app):
             for name, header in reply["headers"].items():
                 self.send_header(name, header.value)
             for cookie in reply["cookies"] or ():
+                for morsel in cookie.values():
+                    morsel.set(morsel.key, morsel.value, quote(morsel.value, safe=""))
                 self.send_header("Set-Cookie", cookie.output(header=""))
             self.end_headers()
             self.wfile.write(reply["body"].value)

@@ -45,6 +45,17 @@ def test_without_the_token_every_route_asks_for_it(hotel, h, tokens, token):
     assert not h.requests
 
 
+@pytest.mark.parametrize(
+    ("token", "cause"),
+    [("@Microsoft.KeyVault(VaultName=hotel;SecretName=dashboard)", "did not resolve"), ("hunter2", "16 or more")],
+)
+def test_on_azure_a_token_that_can_be_guessed_opens_nothing(hotel, h, monkeypatch, token, cause):
+    monkeypatch.setenv("WEBSITE_SITE_NAME", "hotel")
+    monkeypatch.setenv("DRUMBEAT_DASHBOARD_TOKEN", token)
+    for reply in replies(client_of(dashboard(hotel.jobs), token), [("POST", "/api/pause"), ("POST", "/sign-in")]):
+        assert (reply.status_code, cause in reply.text, token in reply.text) == (403, True, False)
+
+
 def test_a_session_holds_no_token_and_ends_with_it(hotel, h, tokens, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     client = client_of(dashboard(hotel.jobs))

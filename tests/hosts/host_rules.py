@@ -6,6 +6,8 @@ import re
 def check_host_rules(functions):
     """`functions` holds each function's name and its bindings."""
     assert len({name.lower() for name, _ in functions}) == len(functions)
+    routes = [binding["route"].lower() for _, bindings in functions for binding in bindings if "route" in binding]
+    assert len(set(routes)) == len(routes)
     for name, bindings in functions:
         assert re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,127}", name)
         assert name.lower() != "host"

@@ -54,7 +54,7 @@ def test_blueprints_join_an_existing_app():
     def tick(req): ...
 
     app.register_functions(blueprint(App("hotel", queues=["send_mail", "send-mail", "Send-Mail"])))
-    app.register_functions(blueprint(App("shop", queues=["send_mail"])))
+    app.register_functions(blueprint(App("shop", queues=["send_mail"]), route="shop"))
     functions = index(app)
     check_host_rules(functions)
     assert len(triggers(functions, "timerTrigger")) == 2

@@ -34,7 +34,10 @@ def function_app(jobs: "App", authorize: Authorize | None = None, *, route: str 
 
 
 def blueprint(jobs: "App", authorize: Authorize | None = None, *, route: str = DEFAULT_ROUTE) -> func.Blueprint:
-    """The same functions for an existing Function App: `app.register_functions(blueprint(jobs))`."""
+    """The same functions for an existing Function App: `app.register_functions(blueprint(jobs))`.
+
+    A second app's needs a `route` of its own, or the host leaves its dashboard out.
+    """
     return Triggers(jobs, authorize, route).blueprint
 
 

@@ -18,8 +18,9 @@ from drumbeat.cli.rows import Dialect, Rows, read_rows
 from drumbeat.cli.session import with_admin
 from drumbeat.cli.terminal import print_json, progress, say, tell
 from drumbeat.cli.waiting import wait_for_batch, wait_for_job
-from drumbeat.cli.wording import arguments, counted
+from drumbeat.cli.wording import arguments
 from drumbeat.errors import InvalidArgument
+from drumbeat.wording import counted
 
 if TYPE_CHECKING:
     from drumbeat.admin import Admin

@@ -23,7 +23,8 @@ from drumbeat.cli.paging import collect, print_list
 from drumbeat.cli.session import with_admin
 from drumbeat.cli.terminal import fields, heading, print_json, progress, report, say, tell
 from drumbeat.cli.waiting import wait_for_job
-from drumbeat.cli.wording import arguments, counted, duration, value, when
+from drumbeat.cli.wording import arguments, duration, value, when
+from drumbeat.wording import clipped, counted
 
 if TYPE_CHECKING:
     from drumbeat.admin import Admin, Query
@@ -50,15 +51,11 @@ def list_jobs(
         "state": lambda job: terminal.state(job["state"]),
         "enqueued": lambda job: when(job["enqueued"]),
         "tenant": lambda job: job["tenant"],
-        "arguments": lambda job: _brief(arguments(job["args"])),
-        "note": lambda job: _brief(_note(job)),
+        "arguments": lambda job: clipped(arguments(job["args"])),
+        "note": lambda job: clipped(_note(job)),
     }
     found = collect(partial(admin.jobs.search, query), "jobs", None if every else limit)
     print_list(found, as_json, "No job matches.", columns, cut=["tenant", "arguments", "note"])
-
-
-def _brief(text: str) -> str:
-    return text if len(text) <= 200 else f"{text[:199]}…"
 
 
 def _progress(job: "JobRow") -> str:
@@ -90,7 +87,7 @@ def failures(admin: "Admin", query: "Query", as_json: JsonOption = False) -> Non
         "job": lambda cause: cause["name"],
         "last": lambda cause: when(cause["last"]),
         "example": lambda cause: cause["example"],
-        "error": lambda cause: _brief(f"{cause['type']}: {cause['text']}"),
+        "error": lambda cause: clipped(f"{cause['type']}: {cause['text']}"),
     }
     print_list(causes, as_json, "No failed job matches.", columns, cut=["error"])
     if causes and not as_json:

@@ -9,7 +9,8 @@ from drumbeat.cli.options import JsonOption, LimitOption
 from drumbeat.cli.paging import print_list
 from drumbeat.cli.session import with_admin
 from drumbeat.cli.terminal import report, tell
-from drumbeat.cli.wording import counted, when
+from drumbeat.cli.wording import when
+from drumbeat.wording import counted
 
 if TYPE_CHECKING:
     from drumbeat.admin import Admin

@@ -11,7 +11,7 @@ from drumbeat.cli.exits import Exit
 from drumbeat.cli.options import AppOption, JsonOption
 from drumbeat.cli.session import load
 from drumbeat.cli.terminal import fields, print_json, say
-from drumbeat.cli.wording import counted
+from drumbeat.wording import counted
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:

@@ -1,4 +1,4 @@
-"""Times, counts and values, as people read them."""
+"""Times, tallies and values, as people read them."""
 
 import json
 from collections.abc import Mapping
@@ -15,10 +15,6 @@ def duration(seconds: float) -> str:
         if whole >= size:
             return f"{whole // size}{large} {whole % size // part}{small}"
     return f"{whole}s"
-
-
-def counted(count: int, noun: str = "job") -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def tally(counts: Mapping[str, Any]) -> str:

@@ -7,8 +7,8 @@ from starlette.responses import Response
 
 from drumbeat.dashboard.pages import query_of
 from drumbeat.dashboard.visit import Visit
-from drumbeat.dashboard.words import counted
 from drumbeat.errors import ConfigurationError, InvalidArgument
+from drumbeat.wording import counted
 
 _DONE = {
     "retry": "Retried",

@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import inspect
 import ipaddress
+import os
 import re
 import time
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from drumbeat.settings import setting
 SESSION_COOKIE = "drumbeat_session"
 SESSION_SECONDS = 12 * 3600
 
+_TOKEN_SETTINGS = {"DRUMBEAT_DASHBOARD_READ_TOKEN": True, "DRUMBEAT_DASHBOARD_TOKEN": False}  # Whether read-only.
+_SHORTEST_ON_AZURE = 16
 _CLOSED = (
     "This dashboard is closed until it has a way to sign people in. Set DRUMBEAT_DASHBOARD_TOKEN to a long random "
     "secret (DRUMBEAT_DASHBOARD_READ_TOKEN gives a read-only one), or pass authorize= to function_app(), "
@@ -30,9 +33,34 @@ _HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::[0-9]+)?")
 _SESSION = re.compile(r"([0-9]{1,12})\.([0-9a-f]*)\.[\w-]+", re.ASCII)
 
 
+def for_cookie(text: str) -> str:
+    """As hex, since the Functions host percent-encodes a cookie's value and nothing decodes it again."""
+    return text.encode().hex()
+
+
+def from_cookie(value: str) -> str:
+    try:
+        return bytes.fromhex(value).decode()
+    except ValueError:
+        return ""
+
+
 class Token(NamedTuple):
+    source: str
     secret: bytes
     read_only: bool
+
+    def check(self) -> None:
+        """Wrong guesses cannot be counted across instances, so a token that invites them closes the dashboard."""
+        if self.secret.lower().startswith(b"@microsoft."):
+            raise HTTPException(
+                403, f"{self.source} is a reference that Azure did not resolve. Let the app's identity read the secret."
+            )
+        if len(self.secret) < _SHORTEST_ON_AZURE and "WEBSITE_SITE_NAME" in os.environ:
+            raise HTTPException(
+                403,
+                f"{self.source} is short enough to guess. Set it to {_SHORTEST_ON_AZURE} or more random characters.",
+            )
 
     def access(self, name: str = "") -> Access:
         kind = "read token" if self.read_only else "token"
@@ -40,15 +68,15 @@ class Token(NamedTuple):
 
     def session(self, name: str, until: int) -> str:
         """Signed with the token, so changing the token signs everyone out."""
-        claim = f"{until}.{name.encode().hex()}"
+        claim = f"{until}.{for_cookie(name)}"
         signature = hmac.digest(self.secret, f"drumbeat session {claim}".encode(), hashlib.sha256)
         return f"{claim}.{base64.urlsafe_b64encode(signature).decode().rstrip('=')}"
 
 
 def tokens() -> list[Token]:
     """The read token is first, so that one secret given for both is read-only."""
-    settings = ("DRUMBEAT_DASHBOARD_READ_TOKEN", True), ("DRUMBEAT_DASHBOARD_TOKEN", False)
-    return [Token(text.encode(), read_only) for name, read_only in settings if (text := (setting(name) or "").strip())]
+    given = (Token(name, (setting(name) or "").strip().encode(), only) for name, only in _TOKEN_SETTINGS.items())
+    return [token for token in given if token.secret]
 
 
 def token_for(offered: str) -> Token | None:
@@ -67,9 +95,9 @@ def _by_token(request: Request) -> Access | None:
     if scheme.lower() == "bearer" and (token := token_for(offered)):
         return token.access()
     session = _SESSION.fullmatch(request.cookies.get(SESSION_COOKIE, ""))
-    if not session or int(session[1]) < time.time() or len(session[2]) % 2:
+    if not session or int(session[1]) < time.time():
         return None
-    name = bytes.fromhex(session[2]).decode(errors="replace")
+    name = from_cookie(session[2])
     signers = (token for token in tokens() if hmac.compare_digest(token.session(name, int(session[1])), session[0]))
     return next((token.access(name) for token in signers), None)
 
@@ -97,8 +125,11 @@ class Guard:
             if not (host and is_loopback(host[1] or host[2])):
                 raise HTTPException(403, "This server answers only to localhost. Use the address that it printed.")
         is_local = self.local_user and not any(name in request.headers for name in _PROXY_HEADERS)
-        if not (is_local or self.authorize or tokens()):
+        given = tokens()
+        if not (is_local or self.authorize or given):
             raise HTTPException(403, _CLOSED)
+        for token in given:
+            token.check()
         if request.method not in ("GET", "HEAD") and _is_from_another_site(request):
             raise HTTPException(403, "This request came from another site, so nothing was done.")
 

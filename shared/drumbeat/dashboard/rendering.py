@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from drumbeat.dashboard import words
 from drumbeat.options import MISFIRES, PRIORITIES, STATES
+from drumbeat.wording import clipped, counted
 
 _STYLE, _SCRIPT = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
 
@@ -37,9 +38,9 @@ TEMPLATES.filters.update(
     as_json=words.as_json,
     between=words.between,
     brief=words.brief,
-    clipped=words.clipped,
+    clipped=clipped,
     clock_time=words.clock_time,
-    counted=words.counted,
+    counted=counted,
     duration=words.duration,
     number=words.number,
     relative=words.relative,

@@ -1,7 +1,7 @@
 """One request: what it asks, and the ways to answer it."""
 
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 import msgspec
 from starlette.datastructures import ImmutableMultiDict
@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from drumbeat.admin import Admin
 from drumbeat.app import App
 from drumbeat.dashboard import Access
-from drumbeat.dashboard.guard import SESSION_COOKIE
+from drumbeat.dashboard.guard import SESSION_COOKIE, for_cookie, from_cookie
 from drumbeat.dashboard.rendering import TEMPLATES
 
 Form = ImmutableMultiDict[str, str]
@@ -61,13 +61,16 @@ class Visit:
             body += chunk
             if len(body) > largest:
                 raise HTTPException(413, f"The request is over {largest // 1024:,} KiB. Send less at a time.")
+        # The Functions host drops a body that has no stated length, and a "dry_run" would go with it.
+        if not body and "transfer-encoding" in self.request.headers:
+            raise HTTPException(411, "The body did not arrive, so nothing was done. Send it with a Content-Length.")
         return bytes(body)
 
     async def form(self) -> Form:
         return Form(parse_qsl((await self.body()).decode(errors="replace")))
 
     def page(self, template: str, status_code: int = 200, /, **context: Any) -> Response:
-        notice = unquote(self.request.cookies.get(_NOTICE_COOKIE, ""))
+        notice = from_cookie(self.request.cookies.get(_NOTICE_COOKIE, ""))
         common = {
             "url": self.url,
             "here": self.here,
@@ -88,9 +91,12 @@ class Visit:
         is_ours = place.startswith("/") and place[1:2] not in ("/", "\\") and place.isprintable() and ".." not in place
         response = RedirectResponse(self.root + (place if is_ours else "/"), 303)
         if notice:
-            self.set_cookie(response, _NOTICE_COOKIE, quote(notice[:300], safe=""), 30)
+            self.set_cookie(response, _NOTICE_COOKIE, for_cookie(notice[:300]), 30)
         return response
 
     def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
-        secure = "https" in (self.request.scope.get("scheme"), self.request.headers.get("x-forwarded-proto"))
+        # Each proxy on the way may add its own scheme to the header.
+        secure = self.request.scope.get("scheme") == "https" or "https" in self.request.headers.get(
+            "x-forwarded-proto", ""
+        )
         response.set_cookie(name, value, seconds, path=self.root or "/", secure=secure, httponly=True, samesite="lax")

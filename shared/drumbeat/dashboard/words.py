@@ -4,15 +4,13 @@ import json
 from datetime import datetime
 from typing import Any
 
+from drumbeat.wording import clipped
+
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 def number(count: int) -> str:
     return f"{count:,}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float, parts: int = 2) -> str:
@@ -47,10 +45,6 @@ def clock_time(time: str, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
 def as_json(value: Any, indent: int | None = None) -> str:
     """Written here and not in the browser, whose numbers stop being exact at 2**53."""
     return json.dumps(value, ensure_ascii=False, indent=indent)
-
-
-def clipped(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def brief(value: Any, length: int = 160) -> str:
