@@ -2,9 +2,11 @@ import json
 from dataclasses import dataclass
 
 import pytest
+from pydantic import SecretStr
 
-from drumbeat import NotFound
+from drumbeat import App, NotFound
 from drumbeat.admin import Admin, Query, ReadOnly
+from drumbeat.codec import MASK
 from tests.admin.hotel import MARKUP, SECRET
 
 ACTIONS = {
@@ -18,6 +20,7 @@ ACTIONS = {
     "pause": lambda admin, busy: admin.pause(tenant="line\nbreak"),
     "resume": lambda admin, busy: admin.resume(queue="billing"),
     "discard": lambda admin, busy: admin.messages.discard(admin.messages.list()[0]["id"]),
+    "put": lambda admin, busy: admin.schedules.put("reviews", "post_review", {"text": SECRET}, cron="@daily"),
     "edit": lambda admin, busy: admin.schedules.edit("night_audit", cron="@daily"),
     **{
         f"{verb} schedule": lambda admin, busy, verb=verb: getattr(admin.schedules, verb)("night_audit")
@@ -106,3 +109,16 @@ def test_a_foreign_message_is_kept_until_it_is_discarded(admin, busy):
     assert (message["kind"], message["body"]) == ("foreign", MARKUP)
     admin.messages.discard(message["id"])
     assert admin.messages.list() == []
+
+
+def test_a_schedules_argument_is_masked_once_its_parameter_is_a_secret(azure_env):
+    before, after = App("shop"), App("shop")
+
+    @before.job(name="sync")
+    def plain(site: str, key: str) -> None: ...
+
+    @after.job(name="sync")
+    def secret(site: str, key: SecretStr) -> None: ...
+
+    before.schedules.put("nightly", plain.call("eu", SECRET), cron="@daily")
+    assert Admin(after, "ada").schedules.show("nightly")["args"] == {"site": "eu", "key": MASK}

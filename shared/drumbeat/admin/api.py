@@ -7,7 +7,6 @@ from drumbeat.admin import enqueueing
 from drumbeat.admin.batches import Batches
 from drumbeat.admin.jobs import Jobs
 from drumbeat.admin.messages import Messages
-from drumbeat.admin.nesting import within
 from drumbeat.admin.operator import Operator, Section
 from drumbeat.admin.query import read_duration, read_time
 from drumbeat.admin.results import Results
@@ -65,17 +64,17 @@ class Admin(Section):
 
     @dual
     async def paused(self) -> list[Pause]:
-        return [{"kind": kind, "name": name} for kind, name in await within(self._app.paused)()]
+        return [{"kind": kind, "name": name} for kind, name in await self._app.paused.inline()]
 
     @dual
     async def pause(self, *, queue: str | None = None, job: str | None = None, tenant: str | None = None) -> None:
         with self._acting("pause", queue=queue, job=job, tenant=tenant):
-            await within(self._app.pause)(queue=queue, job=job, tenant=tenant)
+            await self._app.pause.inline(queue=queue, job=job, tenant=tenant)
 
     @dual
     async def resume(self, *, queue: str | None = None, job: str | None = None, tenant: str | None = None) -> None:
         with self._acting("resume", queue=queue, job=job, tenant=tenant):
-            await within(self._app.resume)(queue=queue, job=job, tenant=tenant)
+            await self._app.resume.inline(queue=queue, job=job, tenant=tenant)
 
     @dual
     async def enqueue(
@@ -112,13 +111,13 @@ class Admin(Section):
             return made
         with self._acting("enqueue", name=name, rows=len(calls)) as done:
             if len(calls) == 1 and not as_batch and "spacing" not in chosen:
-                handle = await within(calls[0].enqueue)()
+                handle = await calls[0].enqueue.inline()
                 done["job"] = made["job"] = handle.id
                 made["skipped"] = int(not handle.created)
             else:
-                batch = await within(sender.enqueue_many)(enqueueing.reporting(calls, progress))
+                batch = await sender.enqueue_many.inline(enqueueing.reporting(calls, progress))
                 done["batch"] = made["batch"] = batch.id
-                made["skipped"] = (await within(batch.counts)()).skipped
+                made["skipped"] = (await batch.counts.inline()).skipped
         made["count"] -= made["skipped"]
         return made
 

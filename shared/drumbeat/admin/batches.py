@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from drumbeat.admin.jobs import Jobs, check_page_size
-from drumbeat.admin.nesting import within
 from drumbeat.admin.operator import Operator, Section
 from drumbeat.admin.query import Query
 from drumbeat.admin.status import state_counts
@@ -64,7 +63,7 @@ class Batches(Section):
     async def retry(self, batch_id: str, *, dry_run: bool = False, progress: control.Report | None = None) -> Outcome:
         """Run its failed jobs again, and no others."""
         await self._record(batch_id)
-        return await within(self._jobs.retry)(Query(batch=batch_id), dry_run=dry_run, progress=progress)
+        return await self._jobs.retry.inline(Query(batch=batch_id), dry_run=dry_run, progress=progress)
 
     @dual
     async def cancel(self, batch_id: str, *, dry_run: bool = False) -> Outcome:
@@ -72,7 +71,7 @@ class Batches(Section):
         await self._record(batch_id)
         engine = self._app.engine
         if dry_run:
-            return await within(self._jobs.cancel)(Query(batch=batch_id), dry_run=True)
+            return await self._jobs.cancel.inline(Query(batch=batch_id), dry_run=True)
         with self._acting("cancel batch", batch=batch_id) as done:
             done["count"] = count = await on_engine(control.cancel_batch(engine, batch_id))
         return {"count": count, "at_least": False, "dry_run": False, "as_of": iso(engine.now())}

@@ -29,25 +29,12 @@ EVERY_JOB = Query()
 class _Verb:
     name: str
     narrow: Callable[[Filter], Filter | None]
-    fits: Callable[[Span], bool]
     one: Callable[[Engine, JobId], Awaitable[bool]]
     many: Callable[[Engine, Filter, int | None, control.Report | None], Any]
 
 
-_RETRY = _Verb(
-    "retry",
-    control.retryable,
-    lambda span: span.head.state in control.RETRYABLE,
-    control.retry,
-    control.retry_all,
-)
-_CANCEL = _Verb(
-    "cancel",
-    control.cancellable,
-    lambda span: not span.head.has_ended,
-    control.cancel,
-    control.cancel_all,
-)
+_RETRY = _Verb("retry", control.retryable, control.retry, control.retry_all)
+_CANCEL = _Verb("cancel", control.cancellable, control.cancel, control.cancel_all)
 
 
 def check_page_size(limit: int) -> None:
@@ -222,7 +209,7 @@ class Jobs(Section):
         engine, jobs = self._app.engine, [JobId.parse(job_id) for job_id in ids]
         spans = await on_engine(each(jobs, lambda job: lookup.require(engine, job)))
         if dry_run:
-            return sum(map(verb.fits, spans))
+            return sum(verb.narrow(Filter(states=(span.head.state,))) is not None for span in spans)
         with self._acting(f"{verb.name} jobs", ids=ids) as done:
             done["count"] = count = sum(await on_engine(each(jobs, lambda job: verb.one(engine, job), at_once=4)))
         return count

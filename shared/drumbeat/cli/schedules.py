@@ -90,9 +90,7 @@ def put(
     as_json: JsonOption = False,
 ) -> None:
     """Add a schedule, or replace one."""
-    from drumbeat.admin.putting import put_schedule
-
-    put_schedule(admin, schedule, job, read_pairs(pairs), cron=cron, tz=tz, misfire=misfire)
+    admin.schedules.put(schedule, job, read_pairs(pairs), cron=cron, tz=tz, misfire=misfire)
     _print(admin.schedules.show(schedule), as_json)
 
 
