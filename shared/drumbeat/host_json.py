@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -33,9 +33,10 @@ class HostJson:
     def read(cls, folder: Path | None = None) -> Self:
         """The shipped values if there is no file. What a file leaves out takes Azure's default."""
         path = Path(folder or os.environ.get("AzureWebJobsScriptRoot", "."), "host.json")  # noqa: SIM112
+        values = HostValues(path)
         if not path.exists():
-            return cls()._with(_Values(_overrides()))
-        values = _Values({**dict(_flatten(read_json(path))), **_overrides()})
+            return cls()._with(values)
+        is_classic_consumption = os.environ.get("WEBSITE_SKU", "").lower() == "dynamic"
         development = os.environ.get("AZURE_FUNCTIONS_ENVIRONMENT", "").lower() == "development"
         batch_size = values.number("extensions.queues.batchSize", 16, 1, MAX_BATCH)
         return cls(
@@ -43,6 +44,7 @@ class HostJson:
             new_batch_threshold=batch_size // 2 * (os.cpu_count() or 1),
             max_polling_interval=2 if development else 60,
             visibility_timeout=0,
+            function_timeout=300 if is_classic_consumption else 1800,
         )._with(values)
 
     def check_timeout(self, longest: float) -> None:
@@ -53,7 +55,7 @@ class HostJson:
                 'Lower the timeout, or raise "functionTimeout" in host.json ("-1" means no limit).'
             )
 
-    def _with(self, values: "_Values") -> Self:
+    def _with(self, values: "HostValues") -> Self:
         queues = "extensions.queues."
         unlimited = values.text("functionTimeout") == "-1"
         return type(self)(
@@ -67,11 +69,11 @@ class HostJson:
         )
 
 
-class _Values:
+class HostValues:
     """Settings by dotted path. The host ignores case, and takes a number in quotes."""
 
-    def __init__(self, values: Mapping[str, object]) -> None:
-        self._values = values
+    def __init__(self, file: Path) -> None:
+        self._values = dict(_flatten(read_json(file))) | _overrides()
 
     def text(self, path: str) -> str | None:
         value = self._values.get(path.lower())

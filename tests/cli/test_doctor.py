@@ -1,5 +1,6 @@
 import json
 import shutil
+import socket
 import time
 from pathlib import Path
 
@@ -32,6 +33,22 @@ def faults(jobs):
 @pytest.fixture(autouse=True)
 def shipped_host_json(own_settings):
     shutil.copy(ROOT / "host.json", ".")
+
+
+@pytest.fixture(autouse=True)
+def only_azurite(azurite, monkeypatch):
+    """The doctor writes to whatever the settings name, and on a developer's machine that may be real."""
+    connect, strays = socket.socket.connect, []
+
+    def guarded(self, address):
+        if address not in [("127.0.0.1", port) for port in azurite.ports]:
+            strays.append(address)
+            raise ConnectionRefusedError
+        connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", guarded)
+    yield
+    assert not strays
 
 
 @pytest.fixture

@@ -22,6 +22,11 @@ def test_what_a_file_leaves_out_takes_azures_default(tmp_path):
     assert read(tmp_path, version="2.0") == HostJson(16, 8 * os.cpu_count(), 60, 5, 0, "base64", 1800)
 
 
+def test_the_classic_consumption_plan_allows_five_minutes_by_default(tmp_path, monkeypatch):
+    monkeypatch.setenv("WEBSITE_SKU", "Dynamic")
+    assert read(tmp_path).function_timeout == 300
+
+
 def test_a_development_host_polls_more_often(tmp_path, monkeypatch):
     monkeypatch.setenv("AZURE_FUNCTIONS_ENVIRONMENT", "Development")
     assert read(tmp_path).max_polling_interval == 2

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from drumbeat.admin.doctor.findings import Finding, or_ok, problem, warning
-from drumbeat.host_json import HostJson, _flatten, _overrides, _Values
-from drumbeat.settings import read_json
+from drumbeat.host_json import HostJson, HostValues
 
 _CHECK = "host.json"
 _SLOW_POLLING = 5
@@ -18,7 +17,7 @@ def check_host_json(longest_timeout: float) -> list[Finding]:
     if not path.exists():
         fix = "Run this in the Function App's folder, or copy host.json from a `drumbeat init`."
         return [warning(_CHECK, "There is none here. `drumbeat worker` needs none, but Azure does.", fix)]
-    values = _Values({**dict(_flatten(read_json(path))), **_overrides()})
+    values = HostValues(path)
     timeout = "functionTimeout is above every job's timeout"
     return or_ok(
         [*_queues(host, values), *_logs(values)],
@@ -28,7 +27,7 @@ def check_host_json(longest_timeout: float) -> list[Finding]:
     )
 
 
-def _queues(host: HostJson, values: _Values) -> Iterator[Finding]:
+def _queues(host: HostJson, values: HostValues) -> Iterator[Finding]:
     if not values.text("extensionBundle.id"):
         yield problem(
             _CHECK,
@@ -52,7 +51,7 @@ def _queues(host: HostJson, values: _Values) -> Iterator[Finding]:
         )
 
 
-def _logs(values: _Values) -> Iterator[Finding]:
+def _logs(values: HostValues) -> Iterator[Finding]:
     sampling = "logging.applicationInsights.samplingSettings."
     is_sampled = (values.text(f"{sampling}isEnabled") or "true").lower() == "true"
     is_host_exporting = (values.text("telemetryMode") or "").lower() != "opentelemetry"
