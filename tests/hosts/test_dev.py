@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from drumbeat.runner.azurite import KEY
+from drumbeat.storage.emulator import KEY
 from tests.hosts.processes import APP, is_running, until
 
 

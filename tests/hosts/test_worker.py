@@ -12,7 +12,7 @@ import pytest
 from drumbeat import App
 from drumbeat.bridge import ENGINE_THREAD
 from drumbeat.engine import foreign
-from tests.hosts.processes import is_running, until
+from tests.hosts.processes import APP, is_running, until
 from tests.proxy import Proxy
 
 TEXT = "Zoë <&> 日本"
@@ -132,3 +132,9 @@ def test_a_worker_waits_out_an_outage_that_a_burst_reports(project, client, azur
 def test_a_mistake_is_reported_once_with_no_traceback(project, monkeypatch, arguments, mode, message):
     monkeypatch.setenv("DRUMBEAT_MODE", mode)
     assert project.start("worker", *arguments).ends(1).count(message) == 1
+
+
+def test_a_jobs_own_log_lines_name_it(project, client):
+    project.write("function_app.py", f"{APP}\nimport logging\nrecord = lambda text: logging.info('Noted %s.', text)")
+    handle = client.note.enqueue("it")
+    assert f'Noted it. job_id="{handle.id}" attempt=1 job="note"' in project.start("worker", "--burst").ends()

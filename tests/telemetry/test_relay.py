@@ -102,3 +102,15 @@ async def test_a_tick_sends_its_line_and_the_failures_that_it_finds(jobs, h, wor
 async def test_an_invocation_still_fails(jobs, h, worker):
     with h.storage_down(), pytest.raises(Unavailable):
         await worker.invoke(jobs.host.tick())
+
+
+async def test_a_wrong_log_format_does_not_fail_the_job(jobs, h, worker, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [worker])  # Those of pytest raise, by design.
+
+    @jobs.job
+    def careless():
+        logging.info("Rooms: %d", "many")
+
+    handle = await careless.enqueue.aio()
+    await worker.invoke(*await deliveries(jobs, h))
+    assert (await handle.info.aio()).state == "succeeded"

@@ -15,11 +15,9 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from drumbeat.errors import ConfigurationError, Unavailable
+from drumbeat.storage.emulator import ACCOUNT, KEY
 
 VERSION = "3.35.0"  # The last release that runs on Node.js 20.
-ACCOUNT = "devstoreaccount1"
-# The emulator's published key, the same in every installation.
-KEY = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
 
 _TETHER = Path(__file__).with_name("azurite_tether.cjs")
 _LISTENING = re.compile(r"Azurite (\w+) service is successfully listening at (\S+:(\d+))\s")

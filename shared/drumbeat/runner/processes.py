@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from drumbeat import settings
+from drumbeat import local
 from drumbeat.app import App
 from drumbeat.errors import ConfigurationError, DrumbeatError
 from drumbeat.runner.loading import load_app
@@ -40,7 +40,7 @@ class WorkerOptions:
 
     def worker(self, jobs: App) -> Worker:
         configure_logs(self.log_level)
-        if (settings.setting("DRUMBEAT_MODE") or "").lower() == "local":
+        if local.is_chosen():
             raise ConfigurationError(
                 "DRUMBEAT_MODE=local keeps jobs inside the process that enqueues them, "
                 "so a worker would never see any. Unset it."

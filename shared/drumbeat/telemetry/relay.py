@@ -29,7 +29,11 @@ class _Relay:
     def put(self, record: logging.LogRecord) -> None:
         record = copy.copy(record)
         add_job_ids(record)
-        record.msg, record.args = record.getMessage(), None  # Its arguments may change before it is sent.
+        try:
+            record.msg, record.args = record.getMessage(), None  # Its arguments may change before it is sent.
+        except Exception:  # As anywhere else, a wrong format must not fail the job.
+            self._handler.handleError(record)
+            return
         self._records.append(record)
         self._loop.call_soon_threadsafe(self._news.set)
 
