@@ -2,16 +2,15 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
-from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 
 from tests.hosts.host_rules import check_host_rules
 from tests.hosts.processes import ROOT
+from tests.hosts.uploading import upload
 
 # Its interface is internal, so the version is fixed.
 WORKER = "azure-functions-runtime==1.3.0"
@@ -36,13 +35,7 @@ def pip_install(target, *arguments, **options):
 
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("deployment") / "wwwroot"
-    patterns = (ROOT / ".funcignore").read_text().split()
-
-    def ignored(parent, names):
-        return [name for name in names if any(fnmatch(name, pattern) for pattern in patterns)]
-
-    shutil.copytree(ROOT, folder, ignore=ignored)
+    folder = upload(ROOT, tmp_path_factory.mktemp("deployment") / "wwwroot")
     packages = folder / ".python_packages/lib/site-packages"
     pip_install(packages, "--requirement", "requirements.txt", cwd=folder)
     return folder, packages
