@@ -529,3 +529,14 @@ def test_every_value_of_a_type_is_accepted(annotation, data):
     value = data.draw(st.from_type(annotation))
     codec = ValueCodec(annotation, "It")
     assert codec.decode(codec.encode(value)) == value
+
+
+def test_pydantic_can_still_be_told_to_leave_a_models_own_serializer_aside():
+    """The codec rests on pydantic-core's private `_use_prebuilt`. If this fails, hold pydantic back."""
+
+    class Inner(BaseModel):
+        raw: bytes
+        hidden: str = Field(default="", exclude=True)
+
+    codec, value = ValueCodec(list[Inner], "It"), [Inner(raw=b"\xff", hidden="kept")]
+    assert codec.decode(codec.encode(value)) == value
