@@ -3,14 +3,36 @@
 import reprlib
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import Any
 
-_repr = reprlib.Repr()
-_repr.maxstring = _repr.maxother = 80
+
+def shorten(text: str, length: int) -> str:
+    printable = text[:length].encode(errors="backslashreplace").decode()
+    return printable + "..." if len(text) > length else printable
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        return super().repr_int(x, level) if x.bit_length() < 2000 else "<a huge int>"
+
+    def repr_bytes(self, x: bytes, level: int) -> str:
+        return repr(x[:80])
+
+    def repr_instance(self, x: Any, level: int) -> str:
+        # An application's own repr may be slow, or hold a password.
+        if type(x).__module__ in ("builtins", "datetime", "decimal", "uuid"):
+            return shorten(repr(x), 80)
+        return f"<{type(x).__name__}>"
+
+
+_repr = _Brief()
+_repr.maxlevel = 3
+_repr.maxstring = 80
 
 
 def brief(value: object) -> str:
     """A value as an error message shows it, however large it is."""
-    return _repr.repr(value[:80] if isinstance(value, bytes) else value)
+    return shorten(_repr.repr(value), 100)
 
 
 class DrumbeatError(Exception):

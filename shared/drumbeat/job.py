@@ -11,7 +11,7 @@ from drumbeat.bridge import dual, on_engine
 from drumbeat.context import JobContext, current_job
 from drumbeat.engine import keys, layout
 from drumbeat.engine.catalog import Definition, Request
-from drumbeat.engine.enqueue import enqueue
+from drumbeat.engine.lone import enqueue
 from drumbeat.errors import ConfigurationError, InvalidArgument, brief
 from drumbeat.handle import Handle
 from drumbeat.row import Row

@@ -13,7 +13,7 @@ from drumbeat.context import JobContext
 from drumbeat.declaring import LONGEST_NAME, check_times
 from drumbeat.engine import schedules
 from drumbeat.engine.catalog import Recurrence
-from drumbeat.engine.enqueue import enqueue
+from drumbeat.engine.lone import enqueue
 from drumbeat.engine.schedules import Record
 from drumbeat.errors import ConfigurationError, brief
 from drumbeat.handle import Handle

@@ -11,7 +11,7 @@ from random import Random
 import pytest
 
 from drumbeat import App, Counts, Permanent, Unavailable, Window, current_job
-from drumbeat.engine import enqueue
+from drumbeat.engine import lone
 from drumbeat.engine.core import Engine
 from tests.engine.support import PATIENCE, Skewed, deliver, eventually, run, take_messages, tick, work
 from tests.proxy import Proxy
@@ -78,6 +78,7 @@ def test_a_lone_job_costs_five_requests_on_the_wire(jobs, double, proxy):
     jobs.engine.monotonic = lambda: 0.0  # Or a slow machine would read the pauses again.
     lane = next(lane for lane in jobs.host.lanes if lane.priority == "normal")
     queue = jobs.engine.queue(lane.queue, lane.priority)
+    later(jobs, 1)
     proxy.requests.clear()
     double.enqueue(1)
     (message,) = run(queue.receive(1, 60))
@@ -104,8 +105,8 @@ def test_storage_that_refuses_access_raises_unavailable(double, proxy):
 
 
 def test_storage_that_never_answers_raises_unavailable_at_the_deadline(double, proxy, monkeypatch):
-    assert enqueue._DEADLINE < 10
-    monkeypatch.setattr(enqueue, "_DEADLINE", 0.2)
+    assert lone._DEADLINE < 10
+    monkeypatch.setattr(lone, "_DEADLINE", 0.2)
     proxy.delay = 60
     with pytest.raises(Unavailable, match="may or may not"):
         double.enqueue(1)

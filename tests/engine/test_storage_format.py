@@ -1,4 +1,4 @@
-"""This version opens what every earlier one stored, and finishes its jobs. See docs/storage-format.md."""
+"""This version opens what every earlier one stored, and finishes its jobs. See docs/reference/storage-format.md."""
 
 import base64
 import json
@@ -73,7 +73,7 @@ def test_its_history_is_purged(path):
 
 
 def test_the_fixtures_of_this_format_hold_every_documented_kind_of_row_and_message(pytestconfig):
-    page = (pytestconfig.rootpath / "docs/storage-format.md").read_text()
+    page = (pytestconfig.rootpath / "docs/reference/storage-format.md").read_text()
     documented = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", page.replace(r"\|", "¦"), re.MULTILINE)
     patterns = {
         (partition, key): re.sub(r"<\w+>", ".*", re.escape(f"{partition.replace('N', '<n>')}/{key}"))

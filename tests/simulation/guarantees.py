@@ -68,6 +68,9 @@ class _Verdict:
     def guarantee_1_nothing_is_lost(self):
         for job in self.seen.sent:
             assert job in self.infos, f"{job} is gone"
+            assert self.infos[job].args["subject"] == self.seen.sent[job].args[0], f"{job} has another's arguments"
+        subjects = Counter(i.args["subject"] for i in self.infos.values() if i.name in ("plain", "renamed", "once"))
+        assert max(subjects.values(), default=0) <= 1, f"one call made two jobs: {subjects.most_common(1)}"
         for job, info in self.infos.items():
             runs, last_error = self.of_job[job], info.errors[-1].type if info.errors else None
             if info.state == "succeeded":

@@ -66,6 +66,7 @@ class Scenario:
     def shock(self, kind):
         victim = self.random.choice(self.serving("worker"))
         if kind in ("freeze", "cut_off"):
+            victim = self.random.choice([victim, victim, *self.serving("client")])
             getattr(victim, kind)(self.random.choice([5, 40, 130]))
         elif kind == "kill":
             victim.kill()

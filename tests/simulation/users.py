@@ -60,6 +60,12 @@ class Users:
         calls = [self.send(job, self.subject(), self.seconds(), 0) for _ in range(5)]
         await asyncio.gather(*calls, return_exceptions=True)
 
+    async def stream(self, process, jobs):
+        job = self.random.choice([jobs.plain, jobs.plain, jobs.once])
+        for _ in range(12):
+            await self.send(job, self.subject(), self.random.choice([0, 0, 0.4]), 0)
+            await asyncio.sleep(self.random.choice([0, 0, 0.03]))
+
     async def slow(self, process, jobs):
         await self.send(jobs.plain, self.subject(), self.random.choice([70, TIMEOUT + 20]), 0, retry=Retry(2, 1))
 
@@ -104,7 +110,7 @@ class Users:
         await self.send(jobs.snoozer, self.subject(), tenant=self.random.choice(TENANTS))
 
     async def limited(self, process, jobs):
-        items = [{"subject": self.random.randrange(2), "seconds": self.random.choice([0.1, 2, 9])} for _ in range(8)]
+        items = [{"subject": self.random.randrange(2), "seconds": self.random.choice([0.1, 0.1, 2, 2, 9, 130])} for _ in range(8)]
         await self.fill(jobs.limited, items, jobs)
 
     async def produce(self, process, jobs):
@@ -180,7 +186,20 @@ class Users:
 
 
 ACTIONS = [
-    *("lone", "crowd", "slow", "once", "unique", "unique_batch", "keyed", "chained", "batch", "windowed", "snooze"),
+    *(
+        "lone",
+        "crowd",
+        "stream",
+        "slow",
+        "once",
+        "unique",
+        "unique_batch",
+        "keyed",
+        "chained",
+        "batch",
+        "windowed",
+        "snooze",
+    ),
     *("limited", "produce", "killer", "add", "put", "read", "invalidate", "schedule"),
     *("cancel", "retry", "steer_batch", "pause"),
 ]

@@ -17,7 +17,7 @@ from drumbeat.cached.stored import RefreshSignature
 from drumbeat.context import JobContext
 from drumbeat.engine import layout
 from drumbeat.engine.core import Engine, log
-from drumbeat.engine.enqueue import enqueue
+from drumbeat.engine.lone import enqueue
 from drumbeat.errors import InvalidArgument
 from drumbeat.handle import Handle
 from drumbeat.job import Declared

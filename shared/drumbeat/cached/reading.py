@@ -12,8 +12,9 @@ from drumbeat.engine import keys, layout, transitions
 from drumbeat.engine.catalog import Request
 from drumbeat.engine.concurrency import GroupCommit
 from drumbeat.engine.core import Engine, log
-from drumbeat.engine.enqueue import Target, enqueue
+from drumbeat.engine.enqueue import Target
 from drumbeat.engine.ids import JobId, home_shard
+from drumbeat.engine.lone import enqueue
 from drumbeat.engine.span import Item
 from drumbeat.errors import Unavailable
 from drumbeat.storage.ports import Entity, Refused, Rejected, Write

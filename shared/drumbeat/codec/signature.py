@@ -12,8 +12,8 @@ import msgspec
 from drumbeat.codec.annotations import Scope, gathered
 from drumbeat.codec.limits import MAX_CALL_BYTES, STORE_ELSEWHERE
 from drumbeat.codec.value import ValueCodec
-from drumbeat.codec.wording import MASK, glimpse
-from drumbeat.errors import ConfigurationError, InvalidArgument
+from drumbeat.codec.wording import MASK
+from drumbeat.errors import ConfigurationError, InvalidArgument, brief
 
 # Lists the arguments that hold secrets, for a reader whose version of the function lacks them.
 _SECRETS_KEY = "$secrets"
@@ -186,7 +186,7 @@ class Signature:
     def _check_names(self, values: Mapping[str, Any]) -> None:
         for name in values:
             if name not in self._declared:
-                raise self._mismatch(f"it has no parameter {glimpse(name)}")
+                raise self._mismatch(f"it has no parameter {brief(name)}")
         for name in self._declared:
             if name in self._required and name not in values:
                 raise self._mismatch(f"missing a required argument: {name!r}")
@@ -224,7 +224,7 @@ class Signature:
 
     def _extra_codec(self, name: str) -> ValueCodec:
         if not self._kwargs:
-            raise self._mismatch(f"it has no parameter {glimpse(name)}")
+            raise self._mismatch(f"it has no parameter {brief(name)}")
         everything = self._codecs[self._kwargs].annotation
         if keys := getattr(everything, "__annotations__", None):
             return ValueCodec(self._scope.resolve(keys.get(name, Any)), self._what(name))

@@ -11,7 +11,8 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from drumbeat.codec.limits import MAX_VALUE_BYTES, TOO_LARGE, field_names
 from drumbeat.codec.sameness import SECRETS, Difference, difference
 from drumbeat.codec.schema import LosslessSchema
-from drumbeat.codec.wording import MASK, Refusal, glimpse, shorten, type_name
+from drumbeat.codec.wording import MASK, Refusal, type_name
+from drumbeat.errors import brief, shorten
 
 
 class Typed:
@@ -88,14 +89,14 @@ class Typed:
         else:
             change = "it would change"
             if not self.secret:
-                change = f"{glimpse(found.sent)} would become {glimpse(found.received)}"
+                change = f"{brief(found.sent)} would become {brief(found.received)}"
             fix = "Keep all state in public fields, with validators that leave a valid value as it is."
         return f"would not come back the same: {self._place(found.path)}{change}. {fix}"
 
     def _place(self, path: tuple[Any, ...]) -> str:
         if self.secret:  # A dict's key may be part of the secret.
             path = tuple(step for step in path[:1] if step in self._fields)
-        place = ".".join(step if isinstance(step, str) else glimpse(step) for step in path)
+        place = ".".join(step if isinstance(step, str) else brief(step) for step in path)
         return f"at {shorten(place, 100)}, " if path else ""
 
 

@@ -11,8 +11,8 @@ import msgspec
 from drumbeat.codec.annotations import is_familiar, is_never_data
 from drumbeat.codec.limits import MAX_VALUE_BYTES, TOO_LARGE, check_bounds
 from drumbeat.codec.plain import ANY, SCALARS, fits, shape_of
-from drumbeat.codec.wording import MASK, Refusal, glimpse, shorten, type_name
-from drumbeat.errors import ConfigurationError, InvalidArgument
+from drumbeat.codec.wording import MASK, Refusal, type_name
+from drumbeat.errors import ConfigurationError, InvalidArgument, brief, shorten
 
 if TYPE_CHECKING:
     from drumbeat.codec.typed import Typed
@@ -103,7 +103,7 @@ class ValueCodec:
             raise self._refused(text, refusal) from None
 
     def _refused(self, value: Any, refusal: Refusal) -> InvalidArgument:
-        return InvalidArgument(f"{self._what}: {MASK if self.secret else glimpse(value)} {refusal}")
+        return InvalidArgument(f"{self._what}: {MASK if self.secret else brief(value)} {refusal}")
 
     @cached_property
     def _typed(self) -> "Typed":

@@ -1,12 +1,13 @@
 """From a woken span to a claimed one, or to wherever it must wait instead."""
 
+import asyncio
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drumbeat.engine import aftermath, commit, gates, layout, limits, lookup, messages, pauses, transitions
+from drumbeat.engine import aftermath, commit, gates, layout, limits, lone, lookup, messages, pauses, transitions
 from drumbeat.engine.catalog import Definition
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import JobId
@@ -154,9 +155,14 @@ async def admit(engine: Engine, span: Span | None) -> Claim | None:
             break
         result = await commit.commit(engine, span, pieces)
         written += result.written
-        span = result.written[-1] if result.complete else result.fresh
         if result.complete:
+            span = result.written[-1]
             break
+        grew, span = result.fresh and len(result.fresh.items) > len(span.items), result.fresh
+        if span and grew and lone.is_open(span, engine.now()):
+            # Its enqueuer is still adding to it, and would win every race.
+            await asyncio.sleep(span.head.enqueued + lone.OPEN_FOR - engine.now())
+            span = await lookup.get_span(engine, span.shard, span.key)
         await engine.back_off(conflicts)
     claim = None
     if span and span.head.owner == admission.owner:

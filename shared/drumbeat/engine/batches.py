@@ -9,24 +9,22 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from drumbeat.engine import documents, enqueue, layout, ledger, lookup
-from drumbeat.engine.catalog import DAY, Request
+from drumbeat.engine.catalog import Request
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import LEASE, TICK, Engine, log
 from drumbeat.engine.documents import Document
 from drumbeat.engine.ids import SHARDS, home_shard
 from drumbeat.engine.span import Item, Span, Time
 from drumbeat.errors import NotFound
-from drumbeat.storage.ports import Write
 from drumbeat.storage.reading import past, take
 
 FILLER_DIED = "The batch is incomplete: the process that was filling it died or lost touch with storage."
-_LONGEST_UNWATCHED = 900.0
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
     name: str
     created: Time
-    wake: Time  # When the tick must look at it: to see that it is alive, or to purge it.
+    wake: Time  # When the tick must look at it, if at all: to see that its holders live, or to purge it.
     then: Request | None = None
     producer: str = ""
     shards: tuple[int, ...] = tuple(SHARDS)
@@ -50,8 +48,9 @@ class Record(Struct, frozen=True, omit_defaults=True):
     def held(self, token: str, now: float) -> "Record":
         return replace(self, holds={**self.holds, token: now + LEASE}, wake=now + LEASE + 1)
 
-    def released(self, *tokens: str) -> "Record":
-        return replace(self, holds={token: until for token, until in self.holds.items() if token not in tokens})
+    def released(self, now: float, *tokens: str) -> "Record":
+        holds = {token: until for token, until in self.holds.items() if token not in tokens}
+        return replace(self, holds=holds, wake=now + TICK)
 
 
 def row(batch: str) -> Document[Record]:
@@ -59,7 +58,7 @@ def row(batch: str) -> Document[Record]:
 
     def entries(record: Record) -> list[str]:
         at_rest = record.is_finished and not record.then_group
-        return [layout.entry(layout.PURGES if at_rest else layout.WAKES, record.wake, key)]
+        return [layout.entry(layout.PURGES if at_rest else layout.WAKES, record.wake, key)] if record.wake else []
 
     return Document(layout.partition(home_shard(batch)), key, Record, entries)
 
@@ -74,33 +73,29 @@ async def require(engine: Engine, batch: str) -> Record:
     raise NotFound(f"There is no batch {batch}. Check the id and the namespace; it may have been purged.")
 
 
-async def _first_open(engine: Engine, batch: str, shard: int) -> tuple[int, str] | None:
-    index = layout.index("open")
-    prefix = index + layout.group_spans(batch)
-    rows = await take(engine.table, layout.partition(shard), prefix, past(prefix), 1)
-    return (shard, rows[0].key.removeprefix(index)) if rows else None
+async def _has_open(engine: Engine, batch: str, shard: int) -> bool:
+    prefix = layout.index("open") + layout.group_spans(batch)
+    return bool(await take(engine.table, layout.partition(shard), prefix, past(prefix), 1))
 
 
 def _purge_time(engine: Engine, finished: float) -> float:
     return finished + max(2 * TICK, min(engine.catalog.retention, engine.catalog.failed_retention))
 
 
-async def finish_if_done(engine: Engine, batch: str, likely_open: int | None = None) -> tuple[int, str] | None:
-    """Returns the shard and key of an unfinished span, if it meets one."""
-    if likely_open is not None and (unfinished := await _first_open(engine, batch, likely_open)):
-        return unfinished
+async def finish_if_done(engine: Engine, batch: str, likely_open: int | None = None) -> None:
+    if likely_open is not None and await _has_open(engine, batch, likely_open):
+        return
     document = row(batch)
     while True:
         # Read first: whoever adds or revives jobs after this changes the row, and the swap fails.
         stored = await engine.table.get(document.partition, document.key)
         record = documents.read(stored, Record)
         if record is None or record.holds:
-            return None
+            return
         if record.finished:
             break
-        for unfinished in await each(record.shards, lambda shard: _first_open(engine, batch, shard)):
-            if unfinished:
-                return unfinished
+        if any(await each(record.shards, lambda shard: _has_open(engine, batch, shard))):
+            return
         await _deliver_then(engine, batch, record)
         if record.then_group:
             continue
@@ -110,9 +105,8 @@ async def finish_if_done(engine: Engine, batch: str, likely_open: int | None = N
         if await document.swap(engine, stored, record, done):
             await _deliver_then(engine, batch, done)
             await _log_summary(engine, batch, done)
-            return None
+            return
     await _deliver_then(engine, batch, record)
-    return None
 
 
 async def _deliver_then(engine: Engine, batch: str, record: Record) -> None:
@@ -135,29 +129,22 @@ async def _log_summary(engine: Engine, batch: str, record: Record) -> None:
 
 
 async def attend(engine: Engine, batch: str) -> None:
-    """The tick's look at a batch, in case whoever was filling, reviving or ending it died."""
+    """The tick's look at a batch, in case whoever was filling or reviving it died."""
     now = engine.now()
 
     def without_the_dead(record: Record) -> Record:
         dead = [token for token, until in record.holds.items() if until < now]
-        return replace(record.released(*dead), error=record.error_at(now), finished=0) if dead else record
+        return replace(record.released(now, *dead), error=record.error_at(now), finished=0) if dead else record
 
-    await amend(engine, batch, without_the_dead)
-    wake, longest = now + TICK, _LONGEST_UNWATCHED
-    if unfinished := await finish_if_done(engine, batch):
-        summaries = await lookup.get_summaries(engine, unfinished[0], [unfinished[1]])
-        if not summaries:  # Its row was deleted from outside, or damaged.
-            gone = Write("delete", layout.index("open") + unfinished[1])
-            await engine.table.write(layout.partition(unfinished[0]), [gone])
-        wake = max([wake, *(summary.head.wake for summary in summaries if summary.head.state == "scheduled")])
-        if any(summary.head.gate for summary in summaries):
-            longest = DAY
+    checked = await amend(engine, batch, without_the_dead)
+    await finish_if_done(engine, batch)
 
     def watched(record: Record) -> Record:
         if record.is_finished and not record.then_group:
             return record
-        patience = 0 if record.holds else min(longest, (now - record.created) / 4)
-        return replace(record, wake=max(wake, now + patience))
+        # With only its jobs left to end it, it needs no watching: the end of each span leaves the tick a note.
+        settled = record == checked and not (record.holds or record.then_group)
+        return replace(record, wake=0 if settled else now + TICK)
 
     await amend(engine, batch, watched)
 
@@ -179,7 +166,7 @@ class Reviving:
 
     async def release(self) -> None:
         def released(record: Record) -> Record:
-            record = record.released(self.token)
+            record = record.released(self.engine.now(), self.token)
             if self.revived_any:
                 return replace(record, finished=0)
             return replace(record, wake=_purge_time(self.engine, record.finished)) if record.is_finished else record

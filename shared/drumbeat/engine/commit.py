@@ -163,6 +163,10 @@ class _Writer:
                 tally.count(head, len(span.items))
                 if event := self._event(head):
                     tally.record(event, len(span.items), self.engine.now())
+        if original and original.head.batch and all(row.span.head.has_ended for row in rows):
+            # The writer sees whether the batch is done. Should it die first, the tick does.
+            minute = (self.engine.now() // TICK + 2) * TICK
+            others.append(Write("upsert", layout.entry(layout.WAKES, minute, layout.MAYBE_DONE + self.group)))
         others += ledger.delta(self.engine, self.shard, tally, self.group if rows[0].span.head.batch else "")
         etags = await self.engine.table.write(self.partition, main + others)
         for row, etag in zip(rows, etags, strict=False):

@@ -1,8 +1,7 @@
 """Turning requests into spans."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -19,9 +18,6 @@ from drumbeat.errors import Conflict, Unavailable
 from drumbeat.options import PRIORITIES
 from drumbeat.storage.ports import Entity, Write
 from drumbeat.storage.reading import get_many
-
-_DEADLINE = 9.0
-_BYTES_LIKE_A_JOB = 4000
 
 
 class Accepted(NamedTuple):
@@ -86,6 +82,8 @@ class Target:
         result = await commit.insert(self.engine, shard, self.group, pieces, guards, fence)
         if fence and not result.complete and not await self.engine.table.get(layout.partition(shard), self.fence):
             raise Superseded("Another run of this producer has taken over its batch.")
+        if not (result.complete or guards):
+            raise Unavailable("Storage refused a new row for no reason that it shows.")
         if self.engine.now() - made_at(self.group) > OVERLAP / 2:
             # It landed so late that the tick's search for unlisted spans may have passed its key.
             for span in result.written:
@@ -93,12 +91,12 @@ class Target:
         return result.written
 
 
-async def store(target: Target, requests: Sequence[Request], first_position: int = 0) -> dict[int, Answer]:
-    """Store requests at consecutive positions. Answers for the keyed ones: the others are all created."""
+async def store(target: Target, requests: Mapping[int, Request]) -> dict[int, Answer]:
+    """Store requests, given by position. Answers for the keyed ones: the others are all created."""
     plain: dict[tuple[Options, int], list[Item]] = defaultdict(list)
     keyed: dict[int, list[_Draft]] = defaultdict(list)
-    heads = {options: target.head(options) for options in dict.fromkeys(r.options for r in requests)}
-    for position, request in enumerate(requests, first_position):
+    heads = {options: target.head(options) for options in dict.fromkeys(r.options for r in requests.values())}
+    for position, request in requests.items():
         key_row = await _key_row_in_use(target.engine, request) if request.former_key_rows else request.key_row
         item = Item(position, request.args, request.context, key_row)
         if key_row:
@@ -113,8 +111,8 @@ async def store(target: Target, requests: Sequence[Request], first_position: int
     answers: dict[int, Answer] = {}
 
     async def store_in(shard: int) -> None:
-        if shard in pieces and not await target.insert(shard, pieces[shard], {}):
-            raise Unavailable("Storage refused a new row for no reason that it shows.")
+        if shard in pieces:
+            await target.insert(shard, pieces[shard], {})
         if shard in keyed:
             answers.update(await _store_keyed(target, shard, keyed[shard]))
 
@@ -236,32 +234,6 @@ async def check_awaited(engine: Engine, options: Options) -> None:
         await lookup.require(engine, JobId.parse(options.after))
 
 
-async def enqueue(engine: Engine, request: Request) -> Accepted:
-    """Store one job, in the same write as any others that are waiting with the same options."""
-
-    async def flush(requests: list[Request]) -> list[Answer]:
-        try:
-            async with asyncio.timeout(_DEADLINE):
-                await engine.storage.sync_clock()
-                await check_awaited(engine, request.options)
-                now = engine.now()
-                target = Target(engine, engine.ids.group(now), now)
-                answers = await store(target, requests)
-        except TimeoutError:
-            raise Unavailable(
-                f"Storage did not answer within {_DEADLINE:.0f} s, so the job may or may not be stored. "
-                "Check that the account can be reached; using(key=...) makes it safe to enqueue again."
-            ) from None
-        return [
-            answers.get(position) or Accepted(JobId(target.group, target.shard_of(position), position), True)
-            for position in range(len(requests))
-        ]
-
-    weight = 1 + len(request.args) // _BYTES_LIKE_A_JOB
-    accepted: Accepted = await engine.enqueues.submit(request.options, request, flush, weight)
-    return accepted
-
-
 async def deliver(engine: Engine, group: str, origin: float, requests: Sequence[Request]) -> None:
     """Store jobs under ids that were recorded beforehand, so that doing it twice adds nothing."""
-    await store(Target(engine, group, origin, listed=True), requests)
+    await store(Target(engine, group, origin, listed=True), dict(enumerate(requests)))

@@ -1,6 +1,7 @@
 """Streaming requests into a batch, in bounded memory, while the caller's thread is still making them."""
 
 import asyncio
+from bisect import bisect_left
 from collections import Counter, deque
 
 from msgspec.structs import replace
@@ -32,9 +33,11 @@ class Filler:
         self._token = engine.ids.token()
         # Keyed jobs scatter over the shards, so it takes more of them to fill a transaction in each.
         self._most = layout.WIDEST_SPAN if options.keyed else 4 * MOST_JOBS
-        self._buffer: deque[Request] = deque()
+        self._buffer: deque[tuple[int, Request]] = deque()
         self._bytes = 0
-        self._position = 0
+        self._position = -1
+        self._taken: set[int] = set()
+        self._flushed_at = engine.monotonic()
         self._skipped = 0
         self._shards: set[int] = set()
         self._already_in: Counter[str] = Counter()
@@ -66,12 +69,16 @@ class Filler:
 
     def add(self, request: Request) -> bool:
         """True when it is time to `flush`."""
-        if self._already_in:
+        self._position += 1
+        if self._taken:
             identity = self._identity(request.options.name, request.options.tenant, request.args)
             if self._already_in[identity]:
                 self._already_in[identity] -= 1
                 return False
-        self._buffer.append(request)
+            # An item that an earlier run missed gets its own place, unless the input's order has changed.
+            while self._position in self._taken:
+                self._position += 1
+        self._buffer.append((self._position, request))
         self._bytes += len(request.args)
         return self._bytes > _BYTES_A_FLUSH or len(self._buffer) >= self._most or self._failure is not None
 
@@ -105,7 +112,7 @@ class Filler:
                 return record
             why = "The batch is incomplete: it was cancelled while being filled." if record.cancelled else error
             shards = tuple(SHARDS if error else sorted(self._shards))
-            record = record.released(self._token)
+            record = record.released(self._engine.now(), self._token)
             return replace(record, filler="", skipped=self._skipped, error=why, shards=shards, finished=0)
 
         record = await batches.row(self.batch).update(self._engine, sealed)
@@ -116,25 +123,30 @@ class Filler:
         await batches.finish_if_done(self._engine, self.batch, min(self._shards, default=None))
 
     def _start_flushes(self) -> None:
-        self._bytes = 0
-        while self._buffer and not (self._failure or self.cancelled):
-            requests = [self._buffer.popleft() for _ in range(min(len(self._buffer), layout.WIDEST_SPAN))]
-            task = asyncio.create_task(self._store(requests, self._position))
-            self._position += len(requests)
+        self._bytes, self._flushed_at = 0, self._engine.monotonic()
+        if self._failure or self.cancelled:
+            return
+        added = [self._buffer.popleft() for _ in range(len(self._buffer))]
+        while added:
+            fit = bisect_left(added, added[0][0] + layout.WIDEST_SPAN, key=lambda placed: placed[0])
+            task = asyncio.create_task(self._store(dict(added[:fit])))
+            added = added[fit:]
             self._flushes.add(task)
             task.add_done_callback(self._flushes.discard)
 
-    async def _store(self, requests: list[Request], position: int) -> None:
+    async def _store(self, requests: dict[int, Request]) -> None:
         try:
-            for options in {request.options for request in requests if request.options.after} - {self._options}:
+            for options in {request.options for request in requests.values() if request.options.after} - {
+                self._options
+            }:
                 await enqueue.check_awaited(self._engine, options)
             record = await self._beat()
             fence = layout.fence_key(self.batch, self._token) if self._producer else ""
             target = enqueue.Target(self._engine, self.batch, record.created, batch=True, fence=fence)
-            answers = await enqueue.store(target, requests, position)
+            answers = await enqueue.store(target, requests)
             if len(answers) < len(requests):
-                last = position + len(requests) - 1
-                self._shards.update(map(target.shard_of, (*range(position, last, MOST_JOBS), last)))
+                first, last = min(requests), max(requests)
+                self._shards.update(map(target.shard_of, (*range(first, last, MOST_JOBS), last)))
             for answer in answers.values():
                 if isinstance(answer, Conflict):
                     raise answer
@@ -146,12 +158,11 @@ class Filler:
     async def _keep_moving(self) -> None:
         """A slow input's jobs do not wait for it, and its batch is not given up for dead."""
         while not (self._failure or (self._producer and self._producer.stop_requested)):
-            position = self._position
             try:
                 await asyncio.wait_for(self._sealing.wait(), _LINGER)
                 return
             except TimeoutError:
-                if self._position == position and len(self._flushes) < _FLUSHES_AT_ONCE:
+                if self._engine.monotonic() - self._flushed_at >= _LINGER / 2 and len(self._flushes) < _FLUSHES_AT_ONCE:
                     self._start_flushes()
             try:
                 if self._record:
@@ -167,7 +178,7 @@ class Filler:
             if self._record and old and old.filler != self._token:
                 raise enqueue.Superseded("Another run of this producer has taken over its batch.")
             fences = tuple(dict.fromkeys((*record.fences, self._token))) if self._producer else ()
-            record = record.released(record.filler).held(self._token, self._engine.now())
+            record = record.released(now := self._engine.now(), record.filler).held(self._token, now)
             return replace(
                 record, filler=self._token, fences=fences, skipped=self._skipped,
                 shards=tuple(SHARDS), error="", finished=0,
@@ -196,12 +207,10 @@ class Filler:
         prefix = layout.group_spans(self.batch)
 
         async def read(shard: int) -> None:
-            seen: set[int] = set()
             async for span in lookup.scan_spans(self._engine, shard, prefix, past(prefix)):
-                head, items = span.head, [item for item in span.items if item.position not in seen]
-                seen.update(item.position for item in items)
+                head, items = span.head, [item for item in span.items if item.position not in self._taken]
+                self._taken.update(item.position for item in items)
                 self._already_in.update(self._identity(head.name, head.tenant, item.args) for item in items)
-                self._position = max(self._position, span.items[-1].position + 1)
                 self._shards.add(shard)
 
         if earlier:

@@ -1,4 +1,4 @@
-"""Where each kind of row lives in the jobs table. docs/storage-format.md describes them."""
+"""Where each kind of row lives in the jobs table. docs/reference/storage-format.md describes them."""
 
 from drumbeat.engine.ids import digest
 
@@ -10,6 +10,7 @@ LIMITS = "limits"
 SPANS = "s|"
 SPAN_KEY = r"\As\|[0-9a-f]{24}\|[0-9]{10}\|[0-9]{4}\Z"
 BATCHES = "b|"
+MAYBE_DONE = "c|"  # A batch of which a span has ended, as the subject of a wake.
 TOTALS = "t|"
 
 # Lists. Whatever the tick may have to do in a shard lies between purges that are ripe (which sort

@@ -72,19 +72,19 @@ async def scan_spans(
 
 
 async def in_input_order(found: AsyncIterator[tuple[Span, list[Item]]]) -> AsyncIterator[list[tuple[Span, Item]]]:
-    """Pages of jobs by position within each group, from spans that come in key order."""
+    """Pages of jobs, a batch's in input order and others newest first, from spans that come in key order."""
     waiting: list[tuple[Span, Item]] = []
 
     def before(position: float) -> list[tuple[Span, Item]]:
         waiting.sort(key=lambda job: job[1].position)
         ready = waiting[: bisect_left(waiting, position, key=lambda job: job[1].position)]
         del waiting[: len(ready)]
-        return ready
+        return ready if ready and ready[0][0].head.batch else ready[::-1]
 
     group, sort_at = "", 0
     async for span, items in found:
         # No span holds a job from before the position in its key.
-        if span.group != group or len(waiting) >= sort_at:
+        if span.group != group or (span.head.batch and len(waiting) >= sort_at):
             if ready := before(layout.start_of(span.key) if span.group == group else math.inf):
                 yield ready
             group, sort_at = span.group, 2 * len(waiting) + 50

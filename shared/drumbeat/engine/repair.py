@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from drumbeat.engine import aftermath, batches, gates, layout, lists, lookup, transitions
 from drumbeat.engine.concurrency import each
-from drumbeat.engine.core import OVERLAP, Engine, contained
+from drumbeat.engine.core import Engine, contained
 from drumbeat.engine.glance import Glance
 from drumbeat.engine.ids import is_group
 from drumbeat.engine.span import Head, Piece, Span
-from drumbeat.storage.ports import Entity, Write
+from drumbeat.storage.ports import Entity, Refused, Write
 from drumbeat.storage.reading import past
 
 _PAGE = 64
@@ -66,7 +67,8 @@ async def drain(
 
 
 async def drop_entry(glance: Glance, entry: Entity) -> None:
-    await glance.engine.table.write(glance.partition, [Write("delete", entry.key)])
+    with suppress(Refused):  # It has been written again since it was read, so it has work to do again.
+        await glance.engine.table.write(glance.partition, [Write("delete", entry.key, etag=entry.etag)])
 
 
 async def _span_of(glance: Glance, entry: Entity, in_list: str) -> Span | None:
@@ -74,9 +76,7 @@ async def _span_of(glance: Glance, entry: Entity, in_list: str) -> Span | None:
     span = await lookup.get_span(glance.engine, glance.shard, layout.subject_of(entry.key, in_list))
     if span and entry.key in lists.entries(span.key, span.head):
         return span
-    # By no worker's clock can a span be given so old an entry again.
-    if span is None or layout.time_of(entry.key, in_list) < glance.now - OVERLAP:
-        await drop_entry(glance, entry)
+    await drop_entry(glance, entry)
     return None
 
 
@@ -110,6 +110,10 @@ async def wake_due(glance: Glance, until: float) -> None:
                 await batches.attend(glance.engine, batch)
             else:
                 await drop_entry(glance, entry)
+        elif subject.startswith(layout.MAYBE_DONE):
+            if is_group(batch := subject.removeprefix(layout.MAYBE_DONE)):
+                await batches.finish_if_done(glance.engine, batch)
+            await drop_entry(glance, entry)
         else:
             await gates.try_opening(glance.engine, subject)
             await drop_entry(glance, entry)

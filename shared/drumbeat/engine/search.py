@@ -166,7 +166,8 @@ async def matches(engine: Engine, wanted: Filter, limit: int | None = None) -> A
                 elif len(seen) > 2 * layout.WIDEST_SPAN:
                     start = layout.start_of(span.key)
                     seen = {position for position in seen if position >= start}
-                if items := [item for item in items if item.position not in seen][:limit]:
+                items = [item for item in items if item.position not in seen]
+                if items := items[:limit] if span.head.batch else items[::-1][:limit][::-1]:
                     seen.update(item.position for item in items)
                     fresh.append(Match(span, items))
                     limit = limit and limit - len(items)

@@ -8,15 +8,15 @@ from urllib.parse import urlsplit
 
 from drumbeat import settings
 from drumbeat.errors import ConfigurationError
+from drumbeat.storage import emulator
 
 Service = Literal["queue", "table"]
 SERVICES: tuple[Service, ...] = ("queue", "table")
 
 _ACCOUNT_NAME = re.compile(r"[A-Za-z0-9]{3,24}")
 _DEVELOPMENT = {
-    "accountname": "devstoreaccount1",
-    # The emulator's published key, the same in every installation.
-    "accountkey": "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw==",
+    "accountname": emulator.ACCOUNT,
+    "accountkey": emulator.KEY,
     "queueendpoint": "http://127.0.0.1:10001/devstoreaccount1",
     "tableendpoint": "http://127.0.0.1:10002/devstoreaccount1",
 }
