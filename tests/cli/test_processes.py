@@ -50,7 +50,7 @@ def test_version(drumbeat):
 
 
 def test_the_reference_names_every_command_and_option(drumbeat):
-    reference = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    reference = (ROOT / "docs/reference/commands.md").read_text(encoding="utf-8")
     commands = [[command.name or command.callback.__name__] for command in cli.registered_commands]
     for group in (added.typer_instance for added in cli.registered_groups):
         commands += ([group.info.name, one.name or one.callback.__name__] for one in group.registered_commands)

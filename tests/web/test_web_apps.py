@@ -1,4 +1,4 @@
-"""The code blocks of docs/web-apps.md, served by real servers on Azurite."""
+"""The code blocks of docs/how-to/web-apps.md, served by real servers on Azurite."""
 
 import json
 import os
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="The servers inh
 
 
 def blocks(heading):
-    section = (ROOT / "docs/web-apps.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs/how-to/web-apps.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     return "\n\n".join(re.findall(r"```python\n(.*?)```", section, re.DOTALL))
 
 
