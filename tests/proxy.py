@@ -54,9 +54,7 @@ class Proxy:
 
         as_json = f'{{"odata.error":{{"code":"{code}","message":{{"value":"No."}}}}}}'
         as_xml = f"<Error><Code>{code}</Code><Message>No.</Message></Error>"
-        replies = dict(
-            [reply("table", "application/json", as_json), reply("queue", "application/xml", as_xml)]
-        )
+        replies = dict([reply("table", "application/json", as_json), reply("queue", "application/xml", as_xml)])
         self._faults.append(_Fault(replies, times, when))
 
     def heal(self):
@@ -136,9 +134,7 @@ async def _read_request(service, reader):
     body = await reader.readexactly(int(length[1]) if length else 0)
     # A client that takes this for its HTTP_PROXY sends the whole URL.
     target = urlsplit(target)._replace(scheme="", netloc="").geturl()
-    return Request(
-        service, method, target, body
-    ), f"{method} {target} {version}\r\n".encode() + headers + body
+    return Request(service, method, target, body), f"{method} {target} {version}\r\n".encode() + headers + body
 
 
 async def _relay(from_server, to_client, muted):

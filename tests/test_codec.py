@@ -252,7 +252,7 @@ def test_a_zoned_time_comes_back_equal(day, fold):
         pytest.param(list[str], ["x" * 200_000] * 100_000, "256 KiB", id="20 GB"),
         pytest.param(Pet, Pet(name="x" * 2_000_000), "256 KiB", id="large model"),
     ],
-    ids=lambda part: ascii(part)[:30],
+    ids=lambda part: ascii(part).partition(" at 0x")[0][:30],
 )
 def test_a_value_that_would_change_is_refused(annotation, value, cause):
     with pytest.raises(InvalidArgument, match="Argument 'value' of job 'job'") as refusal:

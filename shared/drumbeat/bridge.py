@@ -9,6 +9,8 @@ import concurrent.futures
 import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -17,14 +19,40 @@ P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S")
 
+_ENGINE = "drumbeat-engine"
 _blocking = ContextVar("drumbeat_blocking", default=False)
+
+
+def settle(future: concurrent.futures.Future[R], work: Callable[[], R]) -> None:
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+class _ThreadPerCall(ThreadPoolExecutor):
+    """For name look-ups. Python's own pool refuses work once the main thread has ended, though others go on."""
+
+    def submit(self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> concurrent.futures.Future[R]:
+        future: concurrent.futures.Future[R] = concurrent.futures.Future()
+        future.set_running_or_notify_cancel()
+        threading.Thread(target=settle, args=(future, partial(fn, *args, **kwargs)), daemon=True).start()
+        return future
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # asyncio lets these out of a task, though whoever awaits that task gets them too.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 class LoopThread:
     """An event loop on a daemon thread, started on first use, and afresh in a forked child."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, executor: type[ThreadPoolExecutor] | None = None) -> None:
         self._name = name
+        self._executor = executor
         self._loop: asyncio.AbstractEventLoop | None = None
         self._retired: list[object] = []
         self._starting = threading.Lock()
@@ -37,7 +65,9 @@ class LoopThread:
             with self._starting:
                 if self._loop is None:
                     loop = asyncio.new_event_loop()
-                    threading.Thread(target=loop.run_forever, name=self._name, daemon=True).start()
+                    if self._executor:
+                        loop.set_default_executor(self._executor())
+                    threading.Thread(target=_keep_running, args=(loop,), name=self._name, daemon=True).start()
                     self._loop = loop
         return self._loop
 
@@ -51,11 +81,17 @@ class LoopThread:
         return asyncio.run_coroutine_threadsafe(work, self.loop)
 
 
-ENGINE_THREAD = LoopThread("drumbeat-engine")
+ENGINE_THREAD = LoopThread(_ENGINE, _ThreadPerCall)
 
 
 async def on_engine(work: Coroutine[Any, Any, R]) -> R:
     """Run `work` on the engine loop. Under a blocking call this blocks, and never suspends."""
+    if _blocking.get() and threading.current_thread().name == _ENGINE:
+        work.close()
+        raise RuntimeError(
+            "A blocking Drumbeat call was made on Drumbeat's own thread, as from a log handler, and would wait "
+            "for itself. Put that handler behind a logging.handlers.QueueHandler."
+        )
     future = ENGINE_THREAD.submit(work)
     if not _blocking.get():
         return await asyncio.wrap_future(future)

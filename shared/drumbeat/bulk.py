@@ -63,13 +63,14 @@ async def fill(
                     await on_engine(filler.flush())
                 if must_stop():
                     break
+        await on_engine(filler.seal())
     except BaseException as error:
         try:
             kept = await on_engine(filler.seal(clipped(f"{type(error).__name__}: {describe(error)}", 1000)))
         except DrumbeatError:
             kept = True  # The tick will mark it as incomplete.
         if kept:
+            vars(error)["batch_id"] = batch
             error.add_note(f"The jobs accepted before this still run, in the incomplete batch {batch}.")
         raise
-    await on_engine(filler.seal())
     return batch

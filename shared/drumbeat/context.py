@@ -1,5 +1,6 @@
 """What a running job knows about itself."""
 
+import os
 from collections import Counter
 from contextvars import ContextVar
 from datetime import datetime
@@ -56,6 +57,11 @@ class JobContext:
 
 _OUTSIDE_A_JOB = JobContext()
 CURRENT: ContextVar[JobContext] = ContextVar("drumbeat_job", default=_OUTSIDE_A_JOB)
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child outlives the job, and may go on to serve another tenant's.
+    os.register_at_fork(after_in_child=lambda: CURRENT.set(_OUTSIDE_A_JOB))
 
 
 def current_job() -> JobContext:

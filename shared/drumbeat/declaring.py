@@ -1,5 +1,6 @@
 """Checking a job's declaration, and turning it into what the engine reads."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
@@ -68,6 +69,18 @@ def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inspect.unwrap(function))
 
 
+def _runnable(body: Callable[..., Any]) -> Callable[..., Any]:
+    """A plain wrapper around an `async def` may return its coroutine, or run it. On a thread, both work."""
+    if inspect.iscoroutinefunction(body) or not is_async(body):
+        return body
+
+    async def run(*args: Any, **kwargs: Any) -> Any:
+        result = await asyncio.to_thread(body, *args, **kwargs)
+        return await result if inspect.isawaitable(result) else result
+
+    return run
+
+
 def define(
     catalog: Catalog,
     function: Callable[..., Any],
@@ -94,7 +107,7 @@ def define(
     most = given.get("max_running")
     definition = Definition(
         name=name,
-        function=body,
+        function=_runnable(body),
         is_async=is_async(body),
         signature=Signature(function, name, returns),
         parameters=frozenset(inspect.signature(function).parameters),

@@ -21,8 +21,8 @@ _TIME_SPAN = re.compile(r"(?:(\d+)\.)?([01]?\d|2[0-3]):([0-5]?\d)(?::([0-5]?\d(?
 class HostJson:
     """Durations are seconds. The defaults here are the values that Drumbeat ships."""
 
-    batch_size: int = 8
-    new_batch_threshold: int = 16
+    batch_size: int = 4
+    new_batch_threshold: int = 20
     max_polling_interval: float = 1
     max_dequeue_count: int = 5
     visibility_timeout: float = 5

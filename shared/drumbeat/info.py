@@ -1,14 +1,16 @@
 """All that is known of one job, at one moment."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from drumbeat.codec import display_unknown
-from drumbeat.engine.catalog import Catalog, Definition
+from drumbeat.engine.catalog import Catalog, Definition, class_name
 from drumbeat.engine.span import Context, Head, Item, RetryRule, Span
 from drumbeat.errors import InvalidArgument
-from drumbeat.options import MaxRunning, Priority, State
+from drumbeat.options import MaxRunning, Priority, Retry, State
 from drumbeat.times import moment
 
 
@@ -50,7 +52,7 @@ class JobInfo:
     after: str | None
     expires: datetime | None
     unique: bool
-    retry: RetryRule | None
+    retry: Retry | None
     timeout: float | None
     window: tuple[str, ...]
     max_running: MaxRunning | None
@@ -60,6 +62,22 @@ class JobInfo:
 
 def _moment(time: float) -> datetime | None:
     return moment(min(time, 253_402_300_799)) if time else None
+
+
+def _descendants(kind: type[BaseException]) -> Iterator[type[BaseException]]:
+    yield kind
+    for child in kind.__subclasses__():
+        yield from _descendants(child)
+
+
+@lru_cache(maxsize=256)
+def _retry(rule: RetryRule | None) -> Retry | None:
+    """`on` holds those of the rule's classes that this process has imported."""
+    if rule is None:
+        return None
+    known = {class_name(kind): kind for kind in _descendants(BaseException)}
+    on = tuple(known[name] for name in rule.on if name in known)
+    return Retry(rule.attempts, rule.backoff, rule.max_backoff, on[0] if len(on) == 1 else on)
 
 
 def _arguments(definition: Definition | None, stored: bytes) -> dict[str, Any]:
@@ -108,7 +126,7 @@ def describe(catalog: Catalog, span: Span, item: Item) -> JobInfo:
         after=head.after or None,
         expires=_moment(head.expires_of(item)),
         unique=head.keyed == "unique",
-        retry=head.retry or (definition.retry if definition else None),
+        retry=_retry(head.retry or (definition.retry if definition else None)),
         timeout=definition.timeout if definition else None,
         window=definition.windows if definition else (),
         max_running=definition.max_running if definition else None,

@@ -132,7 +132,7 @@ class Sender(Generic[P, R]):
                 return template.request(encode(item))
             if not isinstance(item, Call):
                 raise InvalidArgument(
-                    f"A {type(item).__name__} is not a job's arguments. "
+                    f"A value of type {type(item).__name__} is not a job's arguments. "
                     f"Pass a dict by parameter name, or {self.name}.call(...)."
                 )
             if (sender := item.sender) is not last[0]:

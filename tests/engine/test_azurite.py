@@ -73,12 +73,11 @@ def test_case_lost_reply(jobs, proxy, kind, step):
 
 
 def test_a_lone_job_costs_five_requests_on_the_wire(jobs, double, proxy):
-    double.enqueue(0)
+    double.using(tenant="warm-up").enqueue(0)
     work(jobs)
     jobs.engine.monotonic = lambda: 0.0  # Or a slow machine would read the pauses again.
     lane = next(lane for lane in jobs.host.lanes if lane.priority == "normal")
     queue = jobs.engine.queue(lane.queue, lane.priority)
-    later(jobs, 1)
     proxy.requests.clear()
     double.enqueue(1)
     (message,) = run(queue.receive(1, 60))

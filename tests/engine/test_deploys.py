@@ -120,3 +120,23 @@ def test_namespaces_never_see_each_other(double, h):
     assert double.using(key="k").enqueue(1).created and twin.using(key="k").enqueue(2).created
     work(other)
     assert (double.runs, other.find().count()) == ([], 1)
+
+
+def test_jobs_on_a_queue_that_a_deploy_drops_move_to_their_new_one(h):
+    old, new = join(h, App("test")), join(h, App("test"))
+    handle = old.job(name="mail", queue="mail")(lambda: 1).using(delay=5 * MINUTE).enqueue()
+    new.job(name="mail")(lambda: 2)
+    pass_minutes(h, 10, old, new)
+    assert handle.info().queue == "mail", "The old version still serves that queue."
+    pass_minutes(h, 5, new)
+    assert (handle.result(0), handle.info().queue) == (2, "default")
+
+
+def test_a_renamed_schedule_stays_paused(h):
+    ran = []
+    old, new = join(h, App("test")), join(h, App("test"))
+    old.job(name="report", cron="* * * * *")(lambda: ran.append("old"))
+    new.job(name="digest", aliases=["report"], cron="* * * * *")(lambda: ran.append("new"))
+    old.schedules.pause("report")
+    pass_minutes(h, 5, new)
+    assert (ran, [(s.id, s.paused) for s in new.schedules.list()]) == ([], [("digest", True)])

@@ -113,7 +113,7 @@ def test_a_worker_waits_out_an_outage_that_a_burst_reports(project, client, azur
         monkeypatch.setenv("AzureWebJobsStorage", proxy.connection_string)
         proxy.answer(times=math.inf)
         worker, burst = project.start("worker"), project.start("worker", "--burst")
-        assert "Error: " in burst.ends(1)
+        assert "Error: " in burst.ends(4)
         worker.says("Waiting for storage")
         proxy.heal()
         assert until(project.ran) == ["later"]

@@ -177,5 +177,5 @@ def test_a_bad_declaration_is_refused(jobs, name, model, named):
 
 def test_a_row_that_no_longer_fits_its_model_is_named(jobs, h):
     jobs.results("Rows", Everything).put("k", Everything())
-    with pytest.raises(InvalidArgument, match=r"Key 'k'.*at n: Field required"):
+    with pytest.raises(InvalidArgument, match=r"Key 'k'.*at n, Field required"):
         jobs.results("Rows", Count).get("k")

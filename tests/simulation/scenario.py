@@ -33,7 +33,9 @@ class Scenario:
         def sometimes(chance):
             return chance if random.random() < 0.4 else 0
 
-        world.hazards = Hazards(kill=sometimes(0.002), freeze=sometimes(random.choice([0.001, 0.01])), skew=sometimes(0.45))
+        world.hazards = Hazards(
+            kill=sometimes(0.002), freeze=sometimes(random.choice([0.001, 0.01])), skew=sometimes(0.45)
+        )
         self.faults = Faults(
             Random(random.random()),
             empty_pages=sometimes(0.1),

@@ -110,7 +110,10 @@ class Users:
         await self.send(jobs.snoozer, self.subject(), tenant=self.random.choice(TENANTS))
 
     async def limited(self, process, jobs):
-        items = [{"subject": self.random.randrange(2), "seconds": self.random.choice([0.1, 0.1, 2, 2, 9, 130])} for _ in range(8)]
+        items = [
+            {"subject": self.random.randrange(2), "seconds": self.random.choice([0.1, 0.1, 2, 2, 9, 130])}
+            for _ in range(8)
+        ]
         await self.fill(jobs.limited, items, jobs)
 
     async def produce(self, process, jobs):

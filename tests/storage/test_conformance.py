@@ -272,9 +272,7 @@ async def test_other_requests_beyond_the_limits_are_rejected(storage, table, que
             await request
 
 
-@pytest.mark.parametrize(
-    "text", ["<a> & 'é' \"😀\"", "", "x" * MAX_MESSAGE], ids=["markup", "empty", "largest"]
-)
+@pytest.mark.parametrize("text", ["<a> & 'é' \"😀\"", "", "x" * MAX_MESSAGE], ids=["markup", "empty", "largest"])
 async def test_a_message_is_hidden_by_receive_and_removed_by_delete(queue, text):
     await queue.send(text)
     [peeked] = await queue.peek(32)

@@ -56,9 +56,7 @@ def pem(tmp_path_factory):
     name = x509.Name.from_rfc4514_string("CN=loopback")
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
         .sign(key, hashes.SHA256())
     )
     text = serialization.Encoding.PEM
@@ -83,9 +81,7 @@ async def connect(secure_azurite, pem, monkeypatch):
 
     def connect(credential=None, address=None):
         for service in ("queue", "table"):
-            monkeypatch.setenv(
-                f"{STORAGE}__{service}ServiceUri", address or secure_azurite.endpoints[service]
-            )
+            monkeypatch.setenv(f"{STORAGE}__{service}ServiceUri", address or secure_azurite.endpoints[service])
         opened.append(open_storage(credential=credential))
         return opened[-1]
 
@@ -118,9 +114,7 @@ async def test_a_managed_identity_is_asked_for_by_its_client_id(connect, monkeyp
     async def issue(request):
         asked.append((request.query["client_id"], request.query["resource"]))
         issued = token()
-        return web.json_response(
-            {"access_token": issued.token, "expires_on": str(issued.expires_on), **request.query}
-        )
+        return web.json_response({"access_token": issued.token, "expires_on": str(issued.expires_on), **request.query})
 
     async with RawTestServer(issue) as platform:
         monkeypatch.setenv("IDENTITY_ENDPOINT", str(platform.make_url("/token")))

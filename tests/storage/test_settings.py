@@ -46,9 +46,7 @@ def test_the_file_is_read_as_people_save_it(encoding):
 )
 def test_a_bad_file_is_named_with_its_fix(content, advice):
     SETTINGS_FILE.write_bytes(content)
-    with pytest.raises(
-        ConfigurationError, match=rf"local\.settings\.json.*{advice}|{advice}.*local"
-    ) as raised:
+    with pytest.raises(ConfigurationError, match=rf"local\.settings\.json.*{advice}|{advice}.*local") as raised:
         setting("A")
     assert "secret" not in str(raised.value)
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from drumbeat.engine.catalog import Catalog
 from drumbeat.engine.ids import digest
 from drumbeat.engine.search import Filter
 from drumbeat.engine.span import Error, Item, Span
@@ -32,6 +33,6 @@ class CauseFilter(Filter):
     def looks_inside(self) -> bool:
         return True
 
-    def matching(self, span: Span) -> list[Item]:
+    def matching(self, catalog: Catalog, span: Span) -> list[Item]:
         name = span.head.name
-        return [i for i in super().matching(span) if i.errors and cause_of(name, i.errors[-1]) == self.cause]
+        return [i for i in super().matching(catalog, span) if i.errors and cause_of(name, i.errors[-1]) == self.cause]

@@ -135,7 +135,7 @@ async def _by_limits(
             if values not in known:
                 known[values] = tuple(limits.limit_for(name, rule, head, arguments) for name, rule in rules)
             return known[values]
-        except Exception as error:
+        except BaseException as error:
             return f"Its limits cannot be worked out: {type(error).__name__}: {error}"[:500]
 
     def grouped() -> dict[tuple[Limit, ...] | str, list[Item]]:

@@ -17,7 +17,13 @@ async def follow(engine: Engine, written: Sequence[Span]) -> None:
     if awaited:
         await each(awaited, lambda gate: gates.open_fully(engine, gate), at_once=4)
     if ended and ended[0].head.batch and len(ended) == len(written):
-        await batches.finish_if_done(engine, ended[0].group, ended[0].shard)
+        batch, shard = ended[0].group, ended[0].shard
+
+        async def check(spans: list[None]) -> list[None]:
+            await batches.finish_if_done(engine, batch, shard)
+            return spans
+
+        await engine.batch_checks.submit((batch, shard), None, check)
 
 
 async def change(engine: Engine, span: Span | None, decide: Callable[[Span], Sequence[Piece]]) -> commit.Committed:

@@ -36,6 +36,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     # Until when each process that may add or revive jobs is trusted to be alive. The filler is one.
     holds: dict[str, Time] = field(default_factory=dict)
     finished: Time = 0
+    thinned: bool = False  # Its jobs that succeeded have been purged, ahead of those that failed.
     then_group: str = ""  # The id of a `then` that is owed, and perhaps not stored yet.
 
     @property
@@ -186,6 +187,8 @@ async def reviving(engine: Engine) -> AsyncIterator[Callable[[str], Reviving]]:
 async def succeeded(engine: Engine, batch: str) -> AsyncIterator[tuple[Span, list[Item]]]:
     """The batch's spans that have succeeded, in key order over all its shards."""
     record = await require(engine, batch)
+    if record.thinned:
+        raise NotFound(f"Results of batch {batch} have passed their retention. App(retention=...) keeps them longer.")
     prefix = layout.group_spans(batch)
     scans = {
         shard: lookup.scan_spans(engine, shard, prefix, past(prefix), [("state", "eq", "succeeded")])

@@ -19,12 +19,10 @@ def class_name(kind: type) -> str:
 
 
 def retry_rule(retry: Retry) -> RetryRule:
-    return RetryRule(
-        retry.attempts,
-        seconds(retry.backoff, "backoff"),
-        seconds(retry.max_backoff, "max_backoff"),
-        tuple(class_name(kind) for kind in retry.errors),
-    )
+    backoff, longest = seconds(retry.backoff, "backoff"), seconds(retry.max_backoff, "max_backoff")
+    if longest == Retry.max_backoff:  # The default must not cut short a backoff that was asked for.
+        longest = max(longest, backoff)
+    return RetryRule(retry.attempts, backoff, longest, tuple(class_name(kind) for kind in retry.errors))
 
 
 class Options(Struct, frozen=True, omit_defaults=True, cache_hash=True):

@@ -11,7 +11,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from drumbeat.engine import documents, keys, layout, ledger, lists, messages, packing
+from drumbeat.engine import documents, keys, layout, ledger, lists, messages, packing, transactions
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import TICK, Engine
 from drumbeat.engine.lookup import get_span
@@ -25,6 +25,7 @@ from drumbeat.engine.span import (
     head_columns,
     item_columns,
 )
+from drumbeat.engine.transactions import Transaction
 from drumbeat.engine.transitions import cut, select
 from drumbeat.storage.ports import MAX_WRITES, Fields, Refused, Write
 from drumbeat.storage.reading import get_many
@@ -167,8 +168,8 @@ class _Writer:
             # The writer sees whether the batch is done. Should it die first, the tick does.
             minute = (self.engine.now() // TICK + 2) * TICK
             others.append(Write("upsert", layout.entry(layout.WAKES, minute, layout.MAYBE_DONE + self.group)))
-        others += ledger.delta(self.engine, self.shard, tally, self.group if rows[0].span.head.batch else "")
-        etags = await self.engine.table.write(self.partition, main + others)
+        batch, size = self.group if rows[0].span.head.batch else "", sum(row.size for row in rows)
+        etags = await transactions.write(self.engine, self.shard, Transaction(main + others, tally, batch, size))
         for row, etag in zip(rows, etags, strict=False):
             row.span.etag = etag
 
@@ -229,7 +230,7 @@ async def commit(engine: Engine, span: Span, pieces: Sequence[Piece], guards: Gu
             rest = Piece(span.head, select(span.items, moved)[1])
             head = replace(_stamped(engine, rest, True, engine.ids.token()), wake=span.head.wake)
             body = item_columns(head, rest.items, packing.encode(rest.items))
-            rows.append(_Row(Span(span.shard, span.key, head, rest.items), False, body, [], 0))
+            rows.append(_Row(Span(span.shard, span.key, head, rest.items), False, body, [], MOST_BYTES))
         if not await _write_over(writer, rows, span, result):
             break
         span = rows[-1].span

@@ -66,9 +66,12 @@ class GroupCommit(Generic[T, R]):
                         requests.append(request)
                         answers.append(answer)
                         load += weight
+                results: Sequence[R | BaseException]
                 try:
                     results = await flush(requests) if requests else []
-                except Exception as failure:
+                except (asyncio.CancelledError, GeneratorExit):
+                    raise
+                except BaseException as failure:
                     if isinstance(failure, Unavailable):  # Those behind would only wait as long again.
                         answers += [answer for _, _, answer in waiting]
                         waiting.clear()
@@ -76,7 +79,7 @@ class GroupCommit(Generic[T, R]):
                 for answer, result in zip(answers, results, strict=True):
                     if answer.done():
                         continue
-                    if isinstance(result, Exception):
+                    if isinstance(result, BaseException):
                         answer.set_exception(result)
                     else:
                         answer.set_result(result)

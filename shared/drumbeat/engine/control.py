@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace as narrow
+from functools import partial
 from itertools import count
 
 from msgspec.structs import replace
@@ -92,7 +93,7 @@ async def cancel_all(engine: Engine, wanted: Filter, limit: int | None, report: 
             total += sum(await each(found, lambda m: _cancel(engine, m.span, [item.position for item in m.items])))
             await fold_own(engine)
             if report:
-                report(total)
+                await engine.executor.run(partial(report, total))
         if total == before or limit is not None:
             return total
 
@@ -166,7 +167,7 @@ async def retry_all(engine: Engine, wanted: Filter, limit: int | None, report: R
             total += sum(await each(earlier, lambda match: _revive(engine, match, hold_of)))
             await fold_own(engine)
             if report:
-                report(total)
+                await engine.executor.run(partial(report, total))
     return total
 
 

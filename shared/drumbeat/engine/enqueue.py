@@ -13,11 +13,13 @@ from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import OVERLAP, Engine
 from drumbeat.engine.ids import SHARDS, JobId, home_shard, made_at
-from drumbeat.engine.span import MOST_JOBS, Head, Item, Piece, Span
+from drumbeat.engine.span import FIRST_SPANS, MOST_JOBS, Head, Item, Piece, Span
 from drumbeat.errors import Conflict, Unavailable
 from drumbeat.options import PRIORITIES
 from drumbeat.storage.ports import Entity, Write
 from drumbeat.storage.reading import get_many
+
+_SMALL_UNTIL = len(SHARDS) * FIRST_SPANS
 
 
 class Accepted(NamedTuple):
@@ -30,6 +32,13 @@ class Superseded(Exception):
 
 
 Answer = Accepted | Conflict
+
+
+def _block(position: int) -> int:
+    """Which span of its group a job starts in."""
+    if position < _SMALL_UNTIL:
+        return position // FIRST_SPANS
+    return len(SHARDS) + (position - _SMALL_UNTIL) // MOST_JOBS
 
 
 class _Draft(NamedTuple):
@@ -50,7 +59,7 @@ class Target:
     fence: str = ""  # A row that must exist in each shard written to.
 
     def shard_of(self, position: int) -> int:
-        return (home_shard(self.group) + position // MOST_JOBS) % len(SHARDS)
+        return (home_shard(self.group) + _block(position)) % len(SHARDS)
 
     def head(self, options: Options) -> Head:
         due = max(options.at, self.origin + options.delay)
@@ -102,7 +111,7 @@ async def store(target: Target, requests: Mapping[int, Request]) -> dict[int, An
         if key_row:
             keyed[home_shard(key_row)].append(_Draft(heads[request.options], item, request.identity))
         else:
-            plain[request.options, position // MOST_JOBS].append(item)
+            plain[request.options, _block(position)].append(item)
     pieces: dict[int, list[Piece]] = defaultdict(list)
     for (options, _), items in plain.items():
         pieces[target.shard_of(items[0].position)].append(

@@ -26,7 +26,7 @@ from drumbeat.times import moment, seconds
 
 LONGEST_UNRECORDED = 0.25
 # Short of the stored lease, to allow for clocks that differ.
-TRUSTED_LEASE = LEASE - 5
+_TRUSTED_LEASE = LEASE - 5
 
 _LONGEST_TURN = 2.0  # No job starts later after the claim, so a pause takes hold in time.
 _TEXT_BYTES = 4000
@@ -96,13 +96,16 @@ class Run(JobContext):
 
     @property
     def stop_requested(self) -> bool:
-        if self.stopped is None:
-            # Read from the clock, so that it is true the moment that a frozen process wakes.
-            now = self.execution.engine.monotonic()
-            if now > self.execution.renewed_at + TRUSTED_LEASE:
-                self.stopped = "lost"
-            elif now > self.began + self.execution.definition.timeout:
-                self.stopped = "timeout"
+        # Read from the clock, so that it is true the moment that a frozen process wakes.
+        if self.stopped is None and self.execution.lease_has_lapsed:
+            self.stopped = "lost"
+        return self.is_stopped
+
+    @property
+    def is_stopped(self) -> bool:
+        """A lapsed lease does not count until the job has seen it: the lease may yet be renewed."""
+        if self.stopped is None and self.execution.engine.monotonic() > self.began + self.execution.definition.timeout:
+            self.stopped = "timeout"
         return self.stopped is not None
 
     def progress(self, percent: float, message: str | None = None) -> None:
@@ -137,10 +140,15 @@ class Execution:
         self.halted = False
         self.crashed = False
         self.close_windows_until = 0.0
+        self._clock = -math.inf, 0.0
         self._turn_ends = engine.monotonic() + _LONGEST_TURN
         self._observer = events.observer()
         self._new_context = relay.blank_context().copy
         self._start_by = min(self.head.permits_until or math.inf, self.head.expires or math.inf)
+
+    @property
+    def lease_has_lapsed(self) -> bool:
+        return self.engine.monotonic() > self.renewed_at + _TRUSTED_LEASE
 
     def resume(self) -> asyncio.Future[None]:
         """Run jobs until none is left, or none may start."""
@@ -182,7 +190,8 @@ class Execution:
 
     def _next(self) -> Run | None:
         engine = self.engine
-        began, started = engine.monotonic(), engine.now()
+        began = engine.monotonic()
+        started = self._time_at(began)
         late = began > self.renewed_at + LEASE / 2 or (began > self._turn_ends and self.outcomes)
         if late or engine.stopping or started >= self._start_by:
             self.halted = True
@@ -194,6 +203,12 @@ class Execution:
         except IndexError:
             return None
         return run
+
+    def _time_at(self, moment: float) -> float:
+        """The account's time, read once a millisecond: that is cheaper, and equal times compress."""
+        if moment - self._clock[0] > 0.001:
+            self._clock = moment, self.engine.now()
+        return self._clock[1]
 
     def _begin(self, run: Run) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         CURRENT.set(run)
@@ -214,10 +229,12 @@ class Execution:
         except BaseException as error:
             self._ended(run, self._failed(run, error, retry=False), error)
         else:
-            position, now = run.item.position, self.engine.now()
+            position, now = run.item.position, self._time_at(self.engine.monotonic())
             self._ended(run, Outcome(position, "succeeded", run.started, now, result, None, 0, run.reported))
 
     def _raised(self, run: Run, error: BaseException) -> None:
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:  # As a TaskGroup raises it.
+            error = error.exceptions[0]
         if run.stopped:
             self._ended(run, self.outcome_of_stop(run))
         elif isinstance(error, Snooze):

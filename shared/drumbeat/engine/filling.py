@@ -12,7 +12,7 @@ from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import SHARDS, JobId, digest, home_shard
-from drumbeat.engine.span import MOST_JOBS
+from drumbeat.engine.span import FIRST_SPANS, MOST_JOBS
 from drumbeat.errors import Conflict
 from drumbeat.storage.ports import Write
 from drumbeat.storage.reading import past
@@ -32,7 +32,7 @@ class Filler:
         self._producer = producer
         self._token = engine.ids.token()
         # Keyed jobs scatter over the shards, so it takes more of them to fill a transaction in each.
-        self._most = layout.WIDEST_SPAN if options.keyed else 4 * MOST_JOBS
+        self._most = layout.WIDEST_SPAN if options.keyed else MOST_JOBS
         self._buffer: deque[tuple[int, Request]] = deque()
         self._bytes = 0
         self._position = -1
@@ -91,14 +91,16 @@ class Filler:
             raise self._failure
 
     async def seal(self, error: str = "") -> bool:
-        """Store the rest and close the batch. False if an error came before anything was stored."""
+        """Store the rest and close the batch. After an error of any kind, call it with that error.
+
+        False if the error came before anything was stored.
+        """
         self._sealing.set()
-        await self._pump
+        await asyncio.shield(self._pump)
         self._start_flushes()
         if self._flushes:
             await asyncio.wait(self._flushes)
         if self._failure and not error:
-            await self.seal(f"{type(self._failure).__name__}: {self._failure}")
             raise self._failure
         if error and self._record is None:
             return False
@@ -146,7 +148,7 @@ class Filler:
             answers = await enqueue.store(target, requests)
             if len(answers) < len(requests):
                 first, last = min(requests), max(requests)
-                self._shards.update(map(target.shard_of, (*range(first, last, MOST_JOBS), last)))
+                self._shards.update(map(target.shard_of, (*range(first, last, FIRST_SPANS), last)))
             for answer in answers.values():
                 if isinstance(answer, Conflict):
                     raise answer

@@ -1,5 +1,8 @@
 """Messages that are not Drumbeat's, or that the host gave up on: kept for an operator to see."""
 
+import base64
+import re
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -25,8 +28,16 @@ class Kept(Struct, frozen=True):
     body: bytes
 
 
+def _without_arguments(body: bytes) -> bytes:
+    """A message of Drumbeat's own may carry a span, and so a secret."""
+    text = body
+    with suppress(ValueError):
+        text = base64.b64decode(body, validate=True)
+    return re.sub(rb'"carried":"[^"]*"?', b'"carried":"..."', text) if b'"drumbeat":' in text else body
+
+
 async def keep(engine: Engine, queue: str, priority: str, kind: Literal["foreign", "poisoned"], body: bytes) -> None:
-    now = engine.now()
+    now, body = engine.now(), _without_arguments(body)
     kept = Kept(engine.ids.group(now), kind, queue, priority, now, body)
     await engine.table.write(layout.CONTROL, [Write("upsert", _PREFIX + kept.id, documents.columns(kept))])
     log.warning("A %s message on queue %r was set aside. `drumbeat messages` shows it.", kind, queue)
@@ -39,13 +50,11 @@ async def collect_poison(engine: Engine, queue: str, priority: str) -> bool:
     async def move(message: Message) -> None:
         body = message.text.encode(errors="backslashreplace")
         try:
-            own = messages.parse(body)
+            messages.parse(body)
         except Unreadable:
             await keep(engine, queue, priority, "foreign", body)
         else:
-            # Not the body itself, which may carry a secret argument.
-            about = f"For the span {own.key}" if isinstance(own, messages.RunSpan) else repr(own)
-            await keep(engine, queue, priority, "poisoned", about.encode())
+            await keep(engine, queue, priority, "poisoned", body)
         await poison.delete(message)
 
     return len(await each(await poison.receive(32, 60), move)) == 32

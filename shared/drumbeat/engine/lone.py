@@ -5,7 +5,8 @@ are added to its row, whose message is on its way already.
 """
 
 import asyncio
-from functools import partial
+from collections.abc import Awaitable
+from typing import TypeVar
 
 from drumbeat.engine import commit, lookup, transitions
 from drumbeat.engine.catalog import Options, Request
@@ -14,6 +15,8 @@ from drumbeat.engine.enqueue import Accepted, Answer, Target, check_awaited, sto
 from drumbeat.engine.ids import JobId
 from drumbeat.engine.span import Item, Piece, Span
 from drumbeat.errors import Unavailable
+
+R = TypeVar("R")
 
 # How long a new span takes more jobs. The host waits as long after finding its queue empty.
 OPEN_FOR = 0.1
@@ -27,20 +30,26 @@ _MOST_OPEN_BYTES = 32_000
 
 async def enqueue(engine: Engine, request: Request) -> Accepted:
     weight = 1 + len(request.args) // _BYTES_LIKE_A_JOB
-    accepted: Accepted = await engine.enqueues.submit(request.options, request, partial(_flush, engine), weight)
+    accepted: Accepted = await _in_time(
+        engine.enqueues.submit(request.options, request, lambda group: _in_time(_flush(engine, group)), weight)
+    )
     return accepted
 
 
-async def _flush(engine: Engine, requests: list[Request]) -> list[Answer]:
+async def _in_time(work: Awaitable[R]) -> R:
     try:
         async with asyncio.timeout(_DEADLINE):
-            await engine.storage.sync_clock()
-            return await _append(engine, requests) or await _insert(engine, requests)
+            return await work
     except TimeoutError:
         raise Unavailable(
             f"Storage did not answer within {_DEADLINE:.0f} s, so the job may or may not be stored. "
             "Check that the account can be reached; using(key=...) makes it safe to enqueue again."
         ) from None
+
+
+async def _flush(engine: Engine, requests: list[Request]) -> list[Answer]:
+    await engine.storage.sync_clock()
+    return await _append(engine, requests) or await _insert(engine, requests)
 
 
 def _items(requests: list[Request], first: int) -> list[Item]:

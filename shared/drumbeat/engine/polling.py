@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from drumbeat.engine.core import Engine
+from drumbeat.errors import Unavailable
+from drumbeat.storage.ports import Transient
 from drumbeat.times import Duration, seconds
 
 T = TypeVar("T")
@@ -29,10 +31,19 @@ async def poll(read: Callable[[], Awaitable[T]], is_done: Callable[[T], bool], t
     """The last reading, done or not. The pause grows with the wait, so it adds at most a fifth to it."""
     now = asyncio.get_running_loop().time
     began = now()
-    while not is_done(reading := await read()):
+    reading = await read()
+    while not is_done(reading):
         waited = now() - began
         if timeout is not None and waited >= timeout:
             break
         pause = min(_LONGEST_PAUSE, max(0.01, waited / 5))
         await asyncio.sleep(pause if timeout is None else min(pause, timeout - waited))
+        try:
+            async with asyncio.timeout_at(None if timeout is None else began + timeout + _LONGEST_PAUSE):
+                reading = await read()
+        except TimeoutError:
+            break
+        except Unavailable as error:
+            if not isinstance(error.__cause__, Transient):  # An outage is waited out, but not a refusal.
+                raise
     return reading

@@ -5,12 +5,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from drumbeat.engine import aftermath, batches, gates, layout, lists, lookup, transitions
+from msgspec.structs import replace
+
+from drumbeat.engine import aftermath, batches, commit, gates, layout, lists, lookup, transitions
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine, contained
 from drumbeat.engine.glance import Glance
 from drumbeat.engine.ids import is_group
 from drumbeat.engine.span import Head, Piece, Span
+from drumbeat.options import PRIORITIES
 from drumbeat.storage.ports import Entity, Refused, Write
 from drumbeat.storage.reading import past
 
@@ -23,8 +26,9 @@ _MOST_LANES = 50
 class QueueFronts:
     """How far each queue has got, from one peek a tick."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, served: frozenset[str] | None) -> None:
         self._engine = engine
+        self.served = served  # The queues of all running versions, once that is known.
         self._peeks: dict[tuple[str, str], float] = {}
         self._peeking = asyncio.Lock()
         self._oldest: dict[str, float] = {}
@@ -132,11 +136,23 @@ async def resend_lost(glance: Glance, fronts: QueueFronts, until: float) -> None
     async def resend(in_list: str, entry: Entity) -> None:
         await wake(glance.engine, await _span_of(glance, entry, in_list))
 
+    async def reroute(in_list: str, entry: Entity) -> None:
+        """A deploy has dropped its queue, so it goes to the one that its job has now."""
+        engine = glance.engine
+        if span := await _span_of(glance, entry, in_list):
+            definition = engine.catalog.jobs.get(span.head.name)
+            head = replace(span.head, queue=definition.queue if definition else engine.catalog.queues[0])
+            await commit.commit(engine, span, [transitions.waiting(head, span.items, engine.now())])
+
+    served = fronts.served and {layout.sent_list(queue, priority) for queue in fronts.served for priority in PRIORITIES}
     heads, _ = await glance.lists(layout.SENT, past(layout.SENT), _MOST_LANES)
     lanes = {layout.sent_list(*lane): lane for lane in glance.engine.catalog.lanes}
     for in_list, first in heads.items():
         fronts.saw(in_list, sent := layout.time_of(first.key, in_list))
-        # Another version's queue is left to that version, since no worker of this one would get the message.
-        if sent < glance.now - _WELL_BEFORE and in_list in lanes:
+        if sent > glance.now - _WELL_BEFORE:
+            continue
+        if in_list in lanes:
             lost = glance.ripe(in_list, await fronts.lost_before(lanes[in_list]))
             await drain(glance, lost, partial(resend, in_list), until)
+        elif served and in_list not in served:
+            await drain(glance, glance.ripe(in_list, glance.now - _WELL_BEFORE), partial(reroute, in_list), until)

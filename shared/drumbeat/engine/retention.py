@@ -22,6 +22,7 @@ class _Purge:
         self.engine = engine
         self.shard = shard
         self.complete = True
+        self.states: set[str] = set()
         self._spans: list[tuple[Summary, list[str]]] = []  # Each with the keys of the rows that go with it.
 
     async def add(self, summary: Summary) -> None:
@@ -31,6 +32,7 @@ class _Purge:
         if sum(1 + len(keys) for _, keys in self._spans) + len(others) + 2 > MAX_WRITES:
             await self.flush()
         self._spans.append((summary, others))
+        self.states.add(summary.head.state)
 
     async def flush(self) -> None:
         spans, self._spans = self._spans, []
@@ -121,7 +123,9 @@ async def _purge_batch(glance: Glance, entry: Entity, batch: str, until: float) 
         if (at := record.finished + kept_for) > glance.now + 1
     ]
     if any(kept) or record.finished + catalog.retention > glance.now + 1:
-        await document.swap(engine, stored, record, replace(record, wake=min(later, default=glance.now + TICK)))
+        thinned = record.thinned or any("succeeded" in purge.states for purge in purges)
+        wake = min(later, default=glance.now + TICK)
+        await document.swap(engine, stored, record, replace(record, wake=wake, thinned=thinned))
         return
     leftovers = [layout.TOTALS + batch, *(layout.fence_key(batch, token) for token in record.fences)]
     deletes = [(shard, Write("delete", key)) for shard in SHARDS for key in leftovers if shard in record.shards]

@@ -194,6 +194,15 @@ def _reconciled(
     return None if 0 < record.orphaned < now - kept_for else replace(record, orphaned=record.orphaned or now)
 
 
+def _renamed(engine: Engine, schedule: str, declared: Recurrence, stored: Stored) -> Record | None:
+    """A job's schedule keeps its cursor, and an operator's pause and times, when the job is renamed."""
+    for alias in engine.catalog.names_of(schedule)[1:]:
+        if (former := stored.records.get(alias)) and former.declared:
+            edited = former.edited and replace(former.edited, request=declared.request)
+            return replace(former, id=schedule, edited=edited, owed=None)
+    return None
+
+
 async def _advance(
     engine: Engine,
     schedule: str,
@@ -219,8 +228,8 @@ async def _advance(
         old = documents.read(row, Record)
 
 
-async def fire_due(engine: Engine, ticking: bool = False) -> None:
-    """Fire what is due. A tick also says that this version is running, and what it declares."""
+async def fire_due(engine: Engine, ticking: bool = False) -> frozenset[str] | None:
+    """Fire what is due. A tick also says that this version is running. Returns `versions.queues_served`."""
     stored, now = await read_all(engine), engine.now()
     until = engine.monotonic() + _FIRING_BUDGET
     declared = {schedule: declare() for schedule, declare in engine.catalog.schedules.items()}
@@ -236,6 +245,8 @@ async def fire_due(engine: Engine, ticking: bool = False) -> None:
     async def advance(schedule: str) -> Record | None:
         def reconcile(record: Record | None) -> Record | None:
             kept_for = engine.catalog.failed_retention
+            if record is None and ticking and schedule in declared:
+                record = _renamed(engine, schedule, declared[schedule], stored)
             return _reconciled(schedule, record, declared.get(schedule), me, live, kept_for) if ticking else record
 
         try:
@@ -247,6 +258,7 @@ async def fire_due(engine: Engine, ticking: bool = False) -> None:
     records = await each(sorted({*stored.records, *declared}), lambda schedule: contained(advance(schedule)))
     if ticking:
         await _wake_in_time(engine, [record for record in records if record])
+    return versions.queues_served(me, live)
 
 
 def next_run(record: Record) -> float | None:

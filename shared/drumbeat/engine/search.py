@@ -1,6 +1,6 @@
 """Finding jobs, newest first, a bounded page at a time."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import msgspec
 
 from drumbeat.codec import display_unknown
 from drumbeat.engine import layout, lookup, young
+from drumbeat.engine.catalog import Catalog
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import SHARDS, newest_first
@@ -45,7 +46,7 @@ class Filter:
     def looks_inside(self) -> bool:
         return self.text is not None or self.correlation_id is not None
 
-    def matching(self, span: Span) -> list[Item]:
+    def matching(self, catalog: Catalog, span: Span) -> list[Item]:
         """Not for the engine loop if it looks at text, which may be long."""
         if not self.fits(span.head):
             return []
@@ -53,11 +54,13 @@ class Filter:
         if self.correlation_id is not None:
             items = [i for i in items if i.context and i.context.correlation_id == self.correlation_id]
         if self.text is not None:
-            items = [item for item in items if _mentions(item, self.text)]
+            definition = catalog.jobs.get(span.head.name)
+            masked = definition.signature.display if definition else display_unknown
+            items = [item for item in items if _mentions(item, self.text, masked)]
         return items
 
 
-def _mentions(item: Item, text: str) -> bool:
+def _mentions(item: Item, text: str, masked: Callable[[bytes], object]) -> bool:
     as_json = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
     def occurs_in(arguments: bytes) -> bool:
@@ -65,7 +68,7 @@ def _mentions(item: Item, text: str) -> bool:
         return text in folded or as_json in folded
 
     # A match must hold with secrets masked too, or searching would reveal them letter by letter.
-    if occurs_in(item.args) and occurs_in(msgspec.json.encode(display_unknown(item.args))):
+    if occurs_in(item.args) and occurs_in(msgspec.json.encode(masked(item.args))):
         return True
     return any(text in f"{error.type}: {error.text}".casefold() for error in item.errors)
 
@@ -147,7 +150,7 @@ async def load(engine: Engine, wanted: Filter, summaries: list[Summary]) -> Asyn
         spans = [span for summary in summaries[at:end] if (span := summary.whole or next(read))]
 
         def match(spans: list[Span] = spans) -> list[Match]:
-            return [Match(span, items) for span in spans if (items := wanted.matching(span))]
+            return [Match(span, items) for span in spans if (items := wanted.matching(engine.catalog, span))]
 
         if matched := await engine.executor.run(match) if wanted.text else match():
             yield matched

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from drumbeat.engine import aftermath, commit, limits, lookup, transitions
 from drumbeat.engine.admission import Claim
 from drumbeat.engine.core import LEASE, Engine, log
-from drumbeat.engine.execution import TRUSTED_LEASE, Execution, Run, Stop
+from drumbeat.engine.execution import Execution, Run, Stop
 from drumbeat.engine.span import Outcome, Piece, Progress, Span
 from drumbeat.engine.transitions import SECONDS_A_MESSAGE
 from drumbeat.errors import Unavailable
@@ -20,8 +20,10 @@ _PROGRESS_EVERY = 0.5
 _REREAD_EVERY = 2.0
 _RENEW_EVERY = LEASE / 4
 _GRACE = 1.0
+_SHUT_OUT = 3.0
+_LONGEST_FINISH = 3 * LEASE
 # Outcomes wait in the span's head, which is one cheap write, until they are this large or this old.
-_INLINE_BYTES = 30_000
+_INLINE_BYTES = 18_000
 _INLINE_SECONDS = 1.5
 
 
@@ -44,7 +46,7 @@ class Supervisor:
         self.returned: set[int] = set()
         self.pace = claim.span.head.pace
         self.stopped_at: tuple[Run, float] | None = None
-        self.began = self.read_at = self.written_at = engine.monotonic()
+        self.began = self.resumed_at = self.read_at = self.written_at = engine.monotonic()
         self.wakeup = asyncio.Event()
 
     async def run(self) -> bool:
@@ -66,6 +68,7 @@ class Supervisor:
         self.wakeup.set()
 
     def _resume(self) -> asyncio.Future[None]:
+        self.resumed_at = self.engine.monotonic()
         running = self.execution.resume()
         running.add_done_callback(lambda _: self.wakeup.set())
         return running
@@ -80,7 +83,7 @@ class Supervisor:
                 running.result()
                 if execution.halted or not execution.todo:
                     return
-            if self._enforce_stops():
+            if self._enforce_stops() or self._is_shut_out(running):
                 if execution.definition.is_async:
                     await self.engine.executor.recover()
                 return
@@ -109,10 +112,11 @@ class Supervisor:
     def _enforce_stops(self) -> bool:
         """True if the current job must be left behind, still running."""
         execution, now = self.execution, self.engine.monotonic()
-        if not self.owned or now > execution.renewed_at + TRUSTED_LEASE:
+        # A `def` cannot be made to stop, so if it ends well before anyone else has its span, that counts.
+        if not self.owned or (execution.lease_has_lapsed and execution.definition.is_async):
             execution.halted = True
             self._stop("lost")
-        if (run := execution.current) is None or not run.stop_requested:
+        if (run := execution.current) is None or not run.is_stopped:
             return False
         execution.halted = True
         self._stop("timeout", run)
@@ -125,6 +129,15 @@ class Supervisor:
         self._collect()
         self.unsettled.setdefault(run.item.position, execution.outcome_of_stop(run))
         return True
+
+    def _is_shut_out(self, running: asyncio.Future[None]) -> bool:
+        """True if another job has blocked the loop of async jobs, so that none of these can start."""
+        execution, now = self.execution, self.engine.monotonic()
+        last_seen = max([self.resumed_at, *execution.ended_at[-1:]])
+        if running.done() or not execution.definition.is_async or now < last_seen + _SHUT_OUT or execution.current:
+            return False
+        execution.halted = True
+        return execution.current is None
 
     def _take_back(self, keep: int) -> None:
         todo = self.execution.todo
@@ -145,7 +158,7 @@ class Supervisor:
             self.pace = max(self.pace, SECONDS_A_MESSAGE)
         if execution.halted or self.engine.stopping or stuck:
             self._take_back(0)
-        elif done > 1 and elapsed > _CHECKPOINT_AFTER and len(execution.todo) * self.pace > 1.5 * SECONDS_A_MESSAGE:
+        elif done > 1 and elapsed > 2 * _LOOK_EVERY and len(execution.todo) * self.pace > 1.5 * SECONDS_A_MESSAGE:
             self._take_back(int(max(0, SECONDS_A_MESSAGE - elapsed) / self.pace))
 
     def _collect(self) -> None:
@@ -235,6 +248,9 @@ class Supervisor:
                 await self._write(inline=False)
                 return
             except Unavailable:
-                if self.engine.monotonic() > execution.renewed_at + LEASE or not self.engine.tuning.clock_runs:
+                if (
+                    self.engine.monotonic() > execution.renewed_at + _LONGEST_FINISH
+                    or not self.engine.tuning.clock_runs
+                ):
                     raise
                 await asyncio.sleep(1)

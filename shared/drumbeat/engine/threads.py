@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
-from drumbeat.bridge import LoopThread
+from drumbeat.bridge import LoopThread, settle
 
 R = TypeVar("R")
 
@@ -64,10 +64,7 @@ class Threads:
                 except ValueError:
                     continue  # It was handed work just now.
                 return
-            try:
-                done.set_result(work())
-            except BaseException as error:
-                done.set_exception(error)
+            settle(done, work)
             del work, done
             self._idle.append(inbox)
 

@@ -103,7 +103,7 @@ async def tick(engine: Engine) -> Report | None:
     """None if another process holds the lease."""
     await engine.storage.sync_clock()
     # Every version fires its own schedules, whichever of them holds the lease.
-    await contained(schedules.fire_due(engine, ticking=True))
+    served = await contained(schedules.fire_due(engine, ticking=True))
     owner, now = engine.ids.token(), engine.now()
 
     def leased(old: Record | None) -> Record:
@@ -113,7 +113,7 @@ async def tick(engine: Engine) -> Report | None:
     record = await ROW.update(engine, leased)
     if record is None or record.owner != owner:
         return None
-    fronts = repair.QueueFronts(engine)
+    fronts = repair.QueueFronts(engine, served)
     done = replace(await _work(engine, record, fronts), owner="", lease=0, ticks=record.ticks + 1)
     await ROW.update(engine, lambda old: replace(done, finished=engine.now()) if old == record else old)
     return Report(now - record.finished if record.finished else None, fronts.longest_waits())

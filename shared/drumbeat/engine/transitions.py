@@ -81,7 +81,7 @@ def _at_rest(head: Head, **changes: object) -> Head:
 def waiting(head: Head, items: list[Item], now: float) -> Piece:
     """Queued if it is due. Otherwise scheduled: with a message if that is soon, else left to the tick."""
     due = head.due_of(items[0])
-    state = "queued" if due <= now and not head.step else "scheduled"
+    state = "queued" if due <= now and not (head.step or head.awaits) else "scheduled"
     # What a job awaits is settled at once, since that job's history may be gone by the time this is due.
     attention = now if head.awaits else min(due, head.expires_of(items[0]) or due)
     if attention > now + HORIZON:

@@ -17,13 +17,23 @@ class Version(Struct, frozen=True):
     seen: Time
     jobs: tuple[str, ...]
     schedules: tuple[str, ...]
+    queues: tuple[str, ...] = ()
 
     def is_live(self, now: float) -> bool:
         return now - self.seen < _SILENT_FOR
 
 
+def queues_served(me: Version, others: list[Version]) -> frozenset[str] | None:
+    """None until this version has run for long enough to have heard from the others."""
+    if me.seen - me.since < _SILENT_FOR:
+        return None
+    return frozenset(queue for version in (me, *others) for queue in version.queues)
+
+
 def own(catalog: Catalog, declared: dict[str, Recurrence], known: dict[str, Version], now: float) -> Version:
     jobs, schedules = tuple(sorted(catalog.jobs)), tuple(sorted(declared))
-    version_id = digest(jobs, packing.encode([(name, declared[name]) for name in schedules]))
+    version_id = digest(jobs, catalog.queues, packing.encode([(name, declared[name]) for name in schedules]))
     last = known.get(version_id)
-    return Version(version_id, last.since if last and last.is_live(now) else now, now, jobs, schedules)
+    return Version(
+        version_id, last.since if last and last.is_live(now) else now, now, jobs, schedules, tuple(catalog.queues)
+    )

@@ -20,9 +20,7 @@ def _slug(text: str, length: int) -> str:
 
 def check_results_name(name: str) -> None:
     if not isinstance(name, str) or not _RESULTS_NAME.fullmatch(name):
-        raise ConfigurationError(
-            f"{name!r} cannot name a result table. Use a letter, then up to 35 letters or digits."
-        )
+        raise ConfigurationError(f"{name!r} cannot name a result table. Use a letter, then up to 35 letters or digits.")
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,7 @@ async def scan(
 ) -> AsyncIterator[Entity]:
     more = None
     while True:
-        page = await table.query(
-            partition, start, stop, limit=page_size, select=select, where=where, more=more
-        )
+        page = await table.query(partition, start, stop, limit=page_size, select=select, where=where, more=more)
         for row in page.rows:
             yield row
         if (more := page.more) is None:

@@ -40,9 +40,7 @@ class Account:
 def read_account(setting: str, *, has_credential: bool = False) -> Account:
     text = settings.connection_string(setting)
     account = _from_string(setting, text, has_credential) if text else _from_parts(setting)
-    if not (account.key or account.sas) and any(
-        url.startswith("http:") for url in account.endpoints.values()
-    ):
+    if not (account.key or account.sas) and any(url.startswith("http:") for url in account.endpoints.values()):
         raise ConfigurationError(
             f"{setting} signs in with an identity, which needs https endpoints. "
             "For Azurite over http, use a connection string."
@@ -54,8 +52,7 @@ def _from_string(setting: str, text: str, has_credential: bool) -> Account:
     # No error quotes the text: any part of a mangled connection string may be its key.
     if text.startswith("@Microsoft.KeyVault"):
         raise ConfigurationError(
-            f"{setting} is a Key Vault reference that was not resolved. "
-            "Let the app's identity read the secret."
+            f"{setting} is a Key Vault reference that was not resolved. Let the app's identity read the secret."
         )
     pairs = [part.partition("=") for part in text.strip().strip("\"'").split(";") if part.strip()]
     if not all(equals for _, equals, _ in pairs):
@@ -106,9 +103,7 @@ def _from_parts(setting: str) -> Account:
     return Account(setting, endpoints, parts["accountName"])
 
 
-def _standard(
-    setting: str, name: str, service: Service, scheme: str | None = None, suffix: str | None = None
-) -> str:
+def _standard(setting: str, name: str, service: Service, scheme: str | None = None, suffix: str | None = None) -> str:
     if name and not _ACCOUNT_NAME.fullmatch(name):
         raise ConfigurationError(f"The account name for {setting} must be 3 to 24 letters or digits.")
     return name and f"{scheme or 'https'}://{name.lower()}.{service}.{suffix or 'core.windows.net'}"

@@ -23,9 +23,7 @@ class _Bounds(NamedTuple):
 
 
 class AccountClock:
-    def __init__(
-        self, local: Callable[[], float] = time.time, monotonic: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, local: Callable[[], float] = time.time, monotonic: Callable[[], float] = time.monotonic) -> None:
         self.monotonic = monotonic
         self._local = local
         self._bounds: _Bounds | None = None

@@ -15,7 +15,9 @@ from drumbeat.errors import ConfigurationError, Unavailable
 
 Credential = TokenCredential | AsyncTokenCredential
 
+# Seconds before a token expires. Between the two it is still used, while a new one is fetched.
 _RENEW_BEFORE = 300
+_USABLE_UNTIL = 30
 
 
 def identity_for(connection: str) -> AsyncTokenCredential:
@@ -49,13 +51,25 @@ class SharedToken:
         self._source: Credential = given or identity_for(connection)
         self._owned = given is None
         self._token = AccessToken("", 0)
-        self._fetching = asyncio.Lock()
+        self._fetching: asyncio.Task[Unavailable | None] | None = None
 
     async def get_token(self, *scopes: str, **challenge: Any) -> AccessToken:
-        async with self._fetching:
-            if any(challenge.values()) or self._token.expires_on - time.time() < _RENEW_BEFORE:
-                self._token = await self._fetch(scopes, challenge)
-            return self._token
+        left = self._token.expires_on - time.time()
+        challenged = any(challenge.values())
+        if (challenged or left < _RENEW_BEFORE) and (self._fetching is None or self._fetching.done()):
+            # It outlives a request that gives up on it, since a developer's first sign-in can be slow.
+            self._fetching = asyncio.create_task(self._renew(scopes, challenge))
+        must_wait = challenged or left < _USABLE_UNTIL
+        if self._fetching and must_wait and (failure := await asyncio.shield(self._fetching)):
+            raise failure
+        return self._token
+
+    async def _renew(self, scopes: tuple[str, ...], challenge: dict[str, Any]) -> Unavailable | None:
+        try:
+            self._token = await self._fetch(scopes, challenge)
+        except Unavailable as failure:
+            return failure
+        return None
 
     async def close(self) -> None:
         if self._owned and isinstance(self._source, AsyncTokenCredential):

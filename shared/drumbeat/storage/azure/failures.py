@@ -37,9 +37,7 @@ def translate(error: Exception, account: Account, service: Service, skew: float)
     if status in (400, 413, 414, 431):
         return Rejected(f"{answer}.")
     if status in (408, 429) or status >= 500:
-        return Transient(
-            f"{answer}. It is busy or failing: if this lasts, check the account's health and load."
-        )
+        return Transient(f"{answer}. It is busy or failing: if this lasts, check the account's health and load.")
     return Transient(f"{answer}, which made no sense. Check the address in {account.setting}, and any proxy.")
 
 
@@ -71,9 +69,7 @@ def _access_advice(code: str, account: Account, service: Service, skew: float) -
     if code == "KeyBasedAuthenticationNotPermitted":
         return f"The account has shared keys turned off. Replace {setting} with {setting}__accountName."
     if account.key and abs(skew) > _SIGNATURE_LIFE:
-        return (
-            f"This machine's clock is wrong by {abs(skew) / 60:.0f} minutes, which voids signatures. Set it."
-        )
+        return f"This machine's clock is wrong by {abs(skew) / 60:.0f} minutes, which voids signatures. Set it."
     if account.key:
         return f"Check that the AccountKey in {setting} is one of the account's current keys{firewall}."
     if account.sas:

@@ -21,6 +21,8 @@ from drumbeat.storage.ports import Refused
 R = TypeVar("R")
 
 REQUEST_TIMEOUT = 15.0
+# A small request that stalls is given up in time for another try within an enqueue's deadline.
+_SMALL_REQUEST_TIMEOUT = 4.0
 # The SDK's default is newer than any Azurite knows, and nothing here needs it.
 _QUEUE_API_VERSION = "2021-02-12"
 
@@ -101,10 +103,10 @@ class Link:
             self._clients = Clients(self.account, self._credential, self.clock)
         return self._clients
 
-    async def request(self, service: Service, kind: str, send: Callable[[], Awaitable[R]]) -> R:
+    async def request(self, service: Service, kind: str, send: Callable[[], Awaitable[R]], small: bool = True) -> R:
         self.requests[f"{service}.{kind}"] += 1
         try:
-            async with asyncio.timeout(REQUEST_TIMEOUT):
+            async with asyncio.timeout(min(REQUEST_TIMEOUT, _SMALL_REQUEST_TIMEOUT) if small else REQUEST_TIMEOUT):
                 return await send()
         except SDK_ERRORS as error:
             failure = translate(error, self.account, service, self.clock.skew())
@@ -117,17 +119,18 @@ class Link:
         send: Callable[[], Awaitable[R]],
         name: str,
         create: Callable[..., Awaitable[object]],
+        small: bool = True,
     ) -> R:
         """A write that makes its table or queue if need be: once, however many find it missing together."""
         creations = self._creations[service, name]
         with suppress(Absent):
-            return await self.request(service, kind, send)
+            return await self.request(service, kind, send, small)
         async with self.clients.creating:
             if self._creations[service, name] == creations:
                 with suppress(Refused):  # Another process made it first.
-                    await self.request(service, "create", lambda: create(**UNTRACED))
+                    await self.request(service, "create", lambda: create(**UNTRACED), small=False)
                 self._creations[service, name] += 1
-        return await self.request(service, kind, send)
+        return await self.request(service, kind, send, small)
 
     async def close(self) -> None:
         clients, self._clients = self._clients, None

@@ -39,9 +39,7 @@ class AzureQueue:
         limits.check_delay(invisible_for, least=1)
 
         async def first_page(client: QueueClient) -> list[Message]:
-            pages = client.receive_messages(
-                messages_per_page=count, visibility_timeout=invisible_for, **UNTRACED
-            )
+            pages = client.receive_messages(messages_per_page=count, visibility_timeout=invisible_for, **UNTRACED)
             page = await anext(pages.by_page(), None)
             return [_message(received) async for received in page] if page else []
 
@@ -60,9 +58,7 @@ class AzureQueue:
         return renewed is not None
 
     async def delete(self, message: Message) -> None:
-        await self._unless_gone(
-            "delete", lambda client: client.delete_message(message.id, message.receipt, **UNTRACED)
-        )
+        await self._unless_gone("delete", lambda client: client.delete_message(message.id, message.receipt, **UNTRACED))
 
     async def peek(self, count: int) -> list[Message]:
         limits.check_message_count(count)

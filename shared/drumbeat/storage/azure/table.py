@@ -54,7 +54,8 @@ class AzureTable:
             return [await getattr(client, f"{verb}_entity")(row, **options, **UNTRACED)]
 
         kind = writes[0].kind if len(writes) == 1 else "transact"
-        replies = await self._link.request_creating("table", kind, send, self._name, client.create_table)
+        small = len(writes) <= 10 and sum(limits.sent_size(partition, write) for write in writes) < 50_000
+        replies = await self._link.request_creating("table", kind, send, self._name, client.create_table, small)
         return ["" if w.kind == "delete" else reply["etag"] for w, reply in zip(writes, replies, strict=True)]
 
     async def query(
@@ -80,7 +81,7 @@ class AzureTable:
         )
         pages: Any = rows.by_page(more)  # type: ignore[arg-type]  # A table's token is a dict.
         try:
-            page = await self._link.request("table", "query", pages.__anext__)
+            page = await self._link.request("table", "query", pages.__anext__, small=False)
         except Absent:
             return Page([], None)
         return Page([_entity(row) async for row in page], pages.continuation_token)

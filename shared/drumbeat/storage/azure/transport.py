@@ -23,9 +23,7 @@ class Transport(AioHttpTransport):  # type: ignore[misc]  # The SDK exports it l
             keepalive_timeout=4 if local else 30,  # Azurite hangs up after 5 idle seconds.
             ssl=ssl.create_default_context() if endpoint.startswith("https:") else True,
         )
-        session = aiohttp.ClientSession(
-            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False
-        )
+        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
         super().__init__(session=session, connection_timeout=CONNECT_TIMEOUT)
         self._clock = clock
         self._proxy = None if local else _proxy_for(endpoint)

@@ -1,0 +1,56 @@
+"""Jobs that follow each other closely share a row and a message."""
+
+from random import Random
+
+import pytest
+
+from drumbeat.storage.memory import Faults
+from tests.engine.support import tick, work
+
+
+@pytest.fixture
+def double(jobs, h):
+    h.engine.tuning.clock_runs = True  # As in production, though no time passes between these calls.
+    return jobs.job(name="double")(lambda n: 2 * n)
+
+
+def test_a_caller_in_a_loop_costs_a_request_a_job(jobs, h, double):
+    handles = [double.enqueue(n) for n in range(50)]
+    assert (h.requests["queue.send"], h.requests.total()) == (1, 51)
+    work(jobs)
+    assert [handle.result(0) for handle in handles] == [2 * n for n in range(50)]
+    assert list(jobs.find(limit=3)) == handles[:-4:-1]
+
+
+def test_a_later_call_or_one_after_the_claim_gets_a_row_of_its_own(jobs, h, double):
+    first = double.enqueue(1)
+    work(jobs)
+    second = double.enqueue(2)
+    h.outage(1)
+    third = double.enqueue(3)
+    assert h.requests["queue.send"] == 3
+    work(jobs)
+    assert [handle.result(0) for handle in (first, second, third)] == [2, 4, 6]
+
+
+def test_lost_replies_add_no_job_twice(jobs, h, double):
+    h.storage.faults = Faults(Random(1), lost_replies=0.2)
+    handles = [double.enqueue(n) for n in range(100)]
+    h.storage.faults = Faults()
+    work(jobs)
+    assert sorted(info.args["n"] for info in jobs.find().infos()) == list(range(100))
+    assert [handle.result(0) for handle in handles] == [2 * n for n in range(100)]
+
+
+def test_the_tick_repairs_the_oldest_of_many_unlisted_rows_first(jobs, h, double, monkeypatch):
+    monkeypatch.setattr("drumbeat.engine.sweep.MAX_PAGE", 3)
+    monkeypatch.setattr("drumbeat.engine.tick._STEP_BUDGET", 0)
+    handles = []
+    for n in range(160):
+        handles.append(double.enqueue(n))
+        h.outage(2)
+    h.storage.load(h.storage.dump() | {"queues": {}})
+    tick(jobs)
+    work(jobs)
+    states = [handle.info().state for handle in handles]
+    assert states[0] == "succeeded" and set(states[80:]) == {"queued"}
