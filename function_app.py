@@ -1,7 +1,6 @@
 """The Functions host's entry point."""
 
-from functions import jobs
-
 from drumbeat.azure import function_app
+from functions import jobs
 
 app = function_app(jobs)
