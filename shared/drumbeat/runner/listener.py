@@ -5,6 +5,7 @@ import base64
 import logging
 import math
 import random
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ from azure.functions.queue import QueueMessage
 
 from drumbeat.errors import Unavailable
 from drumbeat.host_json import HostJson
+from drumbeat.runner.load import JobLoad
 from drumbeat.runner.shift import Shift
 from drumbeat.runner.slots import Slots
 from drumbeat.storage.ports import Message, Storage
@@ -22,6 +24,7 @@ INVISIBLE_FOR = 600
 _RENEW_AFTER = 300
 _RENEW_AGAIN_AFTER = 30
 _SHORTEST_PAUSE = 0.1
+_LONGEST_GIVING_WAY = 1.0
 
 QueueFunction = Callable[[QueueMessage], Coroutine[Any, Any, None]]
 
@@ -57,6 +60,7 @@ class Listener:
         self._shift = shift
         self._slots = slots
         self._rank = rank
+        self._load = JobLoad()
         self._in_hand = 0
         self._one_ended = asyncio.Event()
         self._found_nothing = False
@@ -83,6 +87,13 @@ class Listener:
                 while self._in_hand > self._rules.new_batch_threshold:
                     self._one_ended.clear()
                     await self._one_ended.wait()
+                await self._give_way()
+
+    async def _give_way(self) -> None:
+        """While its jobs fill this process's one core, more messages would only wait here and not reach another."""
+        until = time.monotonic() + _LONGEST_GIVING_WAY
+        while self._rank and self._in_hand > 2 and self._load.is_high() and time.monotonic() < until:
+            await asyncio.sleep(JobLoad.PERIOD)
 
     async def _receive(self, count: int) -> list[Message]:
         if self._shift.ended:
