@@ -13,7 +13,7 @@ from decimal import Decimal
 from enum import Enum, IntEnum, StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypeVar, Unpack
-from uuid import UUID
+from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 import pydantic
@@ -540,3 +540,108 @@ def test_pydantic_can_still_be_told_to_leave_a_models_own_serializer_aside():
 
     codec, value = ValueCodec(list[Inner], "It"), [Inner(raw=b"\xff", hidden="kept")]
     assert codec.decode(codec.encode(value)) == value
+
+
+class Address(BaseModel, frozen=True):
+    city: str = "Lyon"
+    floor: int | None = None
+
+
+class Patch(BaseModel, extra="forbid"):
+    name: str | None = None
+    token: UUID = Field(default_factory=uuid4)
+    tags: list[str] = []
+    home: Address = Address()
+    others: list[Address | Pet] = []
+
+
+@dataclass
+class Parcel:
+    to: Address
+
+
+class Route(TypedDict):
+    start: Address
+    end: Address
+
+
+def call_taking(annotation):
+    def job(value): ...
+
+    job.__annotations__["value"] = annotation
+    return Signature(job, "job")
+
+
+def test_a_model_reaches_its_job_with_the_same_fields_set():
+    sent = Patch(name=None, others=[Address(floor=None), Pet(name="Rex"), Address(city="Lyon")])
+    sent.tags.append("changed in place")
+    signature = call_taking(Patch)
+    encoded = signature.encode((sent,), {})
+    received = signature.decode(encoded)[1]["value"]
+    assert received.model_dump(exclude_unset=True) == {
+        "name": None,
+        "others": [{"floor": None}, {"name": "Rex"}, {"city": "Lyon"}],
+    }
+    assert (received.token, received.tags, received.home.model_fields_set) == (sent.token, sent.tags, set())
+    assert signature.display(encoded) == display_unknown(encoded) == {"value": sent.model_dump(mode="json")}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "pack", "unpack"),
+    [
+        (tuple[Address, ...], tuple, list),
+        (frozenset[Address], frozenset, lambda held: sorted(held, key=lambda address: address.city)),
+        (list[Parcel], lambda pair: [Parcel(one) for one in pair], lambda held: [parcel.to for parcel in held]),
+        (Route, lambda pair: {"end": pair[0], "start": pair[1]}, lambda held: [held["end"], held["start"]]),
+        (Secret[list[Address]], Secret, Secret.get_secret_value),
+    ],
+)
+def test_fields_set_are_kept_inside_any_container(annotation, pack, unpack):
+    signature = call_taking(annotation)
+    encoded = signature.encode((pack([Address(city="Agen"), Address(floor=2)]),), {})
+    received = unpack(signature.arguments(encoded)["value"])
+    assert [address.model_fields_set for address in received] == [{"city"}, {"floor"}]
+
+
+def test_fields_set_survive_a_deploy_that_changes_the_model():
+    class Later(BaseModel):
+        added: Address = Address(floor=1)
+        name: str | None = "another default"
+        home: Address = Address()
+
+    encoded = call_taking(Patch).encode((Patch(home=Address(floor=3)),), {})
+    received = call_taking(Later).arguments(encoded)["value"]
+    assert (received.name, received.model_dump(exclude_unset=True)) == (None, {"home": {"floor": 3}})
+
+
+NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
+LONG = "1." + "0" * 40
+
+
+@pytest.mark.parametrize(
+    ("annotation", "one", "equal", "other"),
+    [
+        (Address, Address(), Address(city="Lyon"), Address(city="Agen")),
+        (Decimal, Decimal("0.1"), Decimal("0.10"), Decimal("0.11")),
+        (Decimal, Decimal(100), Decimal("1E+2"), Decimal(10)),
+        (Decimal | None, Decimal("-0.0"), Decimal(0), None),
+        (Decimal, Decimal(LONG + "1"), Decimal(LONG + "10"), Decimal(LONG + "2")),
+        (datetime, NOON, NOON.astimezone(PARIS), NOON.replace(tzinfo=None)),
+        (datetime | int, NOON, NOON.astimezone(PARIS), 5),
+        (datetime, datetime.min.replace(tzinfo=PARIS), datetime.min.replace(tzinfo=PARIS), NOON),
+        (Box[set[Decimal]], *(Box[set[Decimal]](held={Decimal(n), Decimal(2)}) for n in ("1", "1.0", "3"))),
+        (dict[datetime, str], {NOON: "0.1"}, {NOON.astimezone(PARIS): "0.1"}, {NOON: "0.10"}),
+    ],
+)
+def test_equal_values_have_one_identity_however_they_are_spelt(annotation, one, equal, other):
+    signature = call_taking(annotation)
+    first, second, third = (signature.identity(signature.encode((value,), {})) for value in (one, equal, other))
+    assert first == second != third
+
+
+def test_a_default_in_another_spelling_is_still_the_default():
+    def job(rate: Decimal = Decimal("0.50")): ...
+
+    signature = Signature(job, "job")
+    assert signature.identity(signature.encode((Decimal("0.500"),), {})) == signature.identity(b"{}")
+    assert signature.identity(b'{"rate":"from an older version"}') != signature.identity(b"{}")

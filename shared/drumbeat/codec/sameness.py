@@ -12,7 +12,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from drumbeat.codec.limits import field_names
 
 SECRETS = (Secret, SecretStr, SecretBytes)
-_SIMPLE = frozenset({str, int, bool, float, bytes, type(None)})
+SIMPLE = frozenset({str, int, bool, float, bytes, type(None)})
 _ABSENT = object()
 _BY_IDENTITY: Any = object.__eq__
 
@@ -29,7 +29,7 @@ def difference(sent: Any, received: Any) -> Difference | None:
     kind: Any = type(sent)
     if kind is not type(received):
         same = kind is int and type(received) is float and sent == received
-    elif kind in _SIMPLE:
+    elif kind in SIMPLE:
         same = sent == received or (sent != sent and received != received)
     elif (names := field_names(kind)) is not None:
         return _in_fields(sent, received, names)
@@ -50,7 +50,7 @@ def difference(sent: Any, received: Any) -> Difference | None:
 
 def _first(places: Iterable[Any], sent: Iterable[Any], received: Iterable[Any]) -> Difference | None:
     for place, one, other in zip(places, sent, received, strict=True):
-        if one is other or (type(one) is type(other) and type(one) in _SIMPLE and one == other):
+        if one is other or (type(one) is type(other) and type(one) in SIMPLE and one == other):
             continue
         if found := difference(one, other):
             found.path = (place, *found.path)

@@ -5,7 +5,9 @@ and lists a set in an order that varies by process. No setting reaches into nest
 """
 
 from collections.abc import Callable
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -20,10 +22,12 @@ _CONFIG: core.CoreConfig = {
     "ser_json_inf_nan": "strings",
 }
 _NOT_SCHEMAS = frozenset({"default", "metadata", "config", "expected", "members", "custom_error_context"})
+_UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
 class LosslessSchema:
     def __init__(self, schema: core.CoreSchema) -> None:
+        self.kinds: set[str] = set()
         self.secret = False
         self.preprocesses = False
         changed = self._copy(schema)
@@ -39,6 +43,7 @@ class LosslessSchema:
         if not isinstance(part.get("type"), str):
             return {name: self._copy(inner) for name, inner in part.items()}
         node = {key: inner if key in _NOT_SCHEMAS else self._copy(inner) for key, inner in part.items()}
+        self.kinds.add(node["type"])
         self._reveal(node)
         return self._change(node)
 
@@ -67,6 +72,26 @@ class LosslessSchema:
                 ref = node.pop("ref", None)
                 return core.no_info_before_validator_function(_read_moment, node, ref=ref, serialization=write)
         return node
+
+
+class CanonicalSchema(LosslessSchema):
+    """Writes equal values alike, where they have several spellings: an instant in UTC, a decimal with no spare zero."""
+
+    KINDS = frozenset({"datetime", "decimal"})
+
+    def _change(self, node: dict[str, Any]) -> Any:
+        if node["type"] in self.KINDS:
+            node["serialization"] = core.wrap_serializer_function_ser_schema(_write_canonical)
+        return super()._change(node)
+
+
+def _write_canonical(value: Any, write: Callable[[Any], Any]) -> Any:
+    if isinstance(value, Decimal) and value.is_finite():
+        value = value.normalize(_UNROUNDED) if value else Decimal(0)
+    elif isinstance(value, datetime) and value.utcoffset() is not None:
+        with suppress(OverflowError):
+            value = value.astimezone(UTC)
+    return _write_moment(value, write)
 
 
 def _is_secret_code(function: Any) -> bool:

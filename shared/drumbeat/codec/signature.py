@@ -17,6 +17,8 @@ from drumbeat.errors import ConfigurationError, InvalidArgument, brief
 
 # Lists the arguments that hold secrets, for a reader whose version of the function lacks them.
 _SECRETS_KEY = "$secrets"
+# By argument, the fields that its pydantic models leave unset.
+_UNSET_KEY = "$unset"
 _Declared = inspect.Parameter
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _write = msgspec.json.Encoder().encode
@@ -99,9 +101,13 @@ class Signature:
         return self._encode(given)
 
     def identity(self, encoded: bytes) -> bytes:
-        """The same bytes for equal calls: every dict sorted, and arguments at their default left out."""
+        """The same bytes for equal calls: one spelling, every dict sorted, and arguments at their default left out."""
         stored = msgspec.json.decode(encoded)
         stored.pop(_SECRETS_KEY, None)
+        stored.pop(_UNSET_KEY, None)
+        for name in self._with_spellings:
+            if name in stored:
+                stored[name] = self._canonical(name, bytes(_split(encoded)[name]))
         for name, default in self._stored_defaults.items():
             if name in stored and _write_sorted(stored[name]) == default:
                 del stored[name]
@@ -161,6 +167,8 @@ class Signature:
                         raise
         if self._secrets and (secrets := [name for name in self._secrets if name in stored]):
             stored[_SECRETS_KEY] = secrets
+        if self._with_models and (unset := _unset({name: given[name] for name in self._with_models if name in stored})):
+            stored[_UNSET_KEY] = unset
         encoded = _write(stored)
         if len(encoded) > MAX_CALL_BYTES:
             largest = max(stored, key=lambda name: len(stored[name]))
@@ -175,13 +183,19 @@ class Signature:
             values: dict[str, Any] = _split(encoded)
         except (ValueError, RecursionError):
             raise InvalidArgument(f"The arguments of job {self._job!r} are not a JSON object.") from None
-        codecs = self._codecs
+        codecs, unset = self._codecs, None
         if not self._required <= values.keys() <= codecs.keys():
             values.pop(_SECRETS_KEY, None)
+            unset = values.pop(_UNSET_KEY, None)
             self._check_names(values)
         for name, stored in values.items():
             values[name] = codecs[name].decode(stored)
+        if unset:
+            _restore_unset(values, unset)
         return values
+
+    def _canonical(self, name: str, encoded: bytes) -> Any:
+        return msgspec.json.decode(self._codecs[name].canonical(encoded))
 
     def _check_names(self, values: Mapping[str, Any]) -> None:
         for name in values:
@@ -244,15 +258,37 @@ class Signature:
         return [name for name, codec in self._codecs.items() if codec.secret]
 
     @cached_property
+    def _with_models(self) -> list[str]:
+        return [name for name, codec in self._codecs.items() if codec.holds_models]
+
+    @cached_property
+    def _with_spellings(self) -> list[str]:
+        return [name for name, codec in self._codecs.items() if codec.has_spellings]
+
+    @cached_property
     def _stored_defaults(self) -> dict[str, bytes]:
         stored = {self._args: b"[]"} if self._args else {}
         for name, default in self._defaults.items():
             with suppress(InvalidArgument):
-                stored[name] = _write_sorted(msgspec.json.decode(self._codecs[name].encode(default)))
+                stored[name] = _write_sorted(self._canonical(name, self._codecs[name].encode(default)))
         return stored
+
+
+def _unset(values: Mapping[str, Any]) -> dict[str, Any]:
+    from drumbeat.codec.unset import unset_in
+
+    return {name: found for name, value in values.items() if (found := unset_in([value]))}
+
+
+def _restore_unset(values: Mapping[str, Any], stored: msgspec.Raw) -> None:
+    from drumbeat.codec.unset import restore
+
+    for name, unset in msgspec.json.decode(stored).items():
+        restore([values[name]], unset)
 
 
 def display_unknown(encoded: bytes) -> dict[str, Any]:
     """The arguments of a job that this deployment does not declare; any that holds a secret is masked."""
     stored: dict[str, Any] = msgspec.json.decode(encoded)
+    stored.pop(_UNSET_KEY, None)
     return stored | dict.fromkeys(stored.pop(_SECRETS_KEY, ()), MASK)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -10,7 +11,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from drumbeat.codec.limits import MAX_VALUE_BYTES, TOO_LARGE, field_names
 from drumbeat.codec.sameness import SECRETS, Difference, difference
-from drumbeat.codec.schema import LosslessSchema
+from drumbeat.codec.schema import CanonicalSchema, LosslessSchema
 from drumbeat.codec.wording import MASK, Refusal, type_name
 from drumbeat.errors import brief, shorten
 
@@ -24,12 +25,14 @@ class Typed:
         fields = field_names(annotation) if isinstance(annotation, type) else None
         self._fields = (*(fields or ()), *getattr(annotation, "__private_attributes__", ()))
         self.secret = self._schema.secret
+        self.holds_models = "model" in self._schema.kinds
+        self.has_spellings = not CanonicalSchema.KINDS.isdisjoint(self._schema.kinds)
         self._fix = f"Give a value of type {self._name}, or change the annotation."
         if annotation is Any:
             self._fix = "Annotate its type: without one, only plain JSON values pass."
 
     def encode(self, value: Any) -> bytes:
-        encoded = self._write(value)
+        encoded = self._write(self._schema, value)
         if len(encoded) > MAX_VALUE_BYTES:
             raise Refusal(TOO_LARGE)
         received = self.decode(encoded, self._fix)
@@ -66,9 +69,16 @@ class Typed:
                 "Write a single value as it is, and a list, a dict or a model as JSON."
             ) from None
 
-    def _write(self, value: Any) -> bytes:
+    def canonical(self, value: Any) -> bytes:
+        return self._write(self._canonical, value)
+
+    @cached_property
+    def _canonical(self) -> CanonicalSchema:
+        return CanonicalSchema(self._adapter.core_schema)
+
+    def _write(self, schema: LosslessSchema, value: Any) -> bytes:
         try:
-            return self._schema.serializer.to_json(value, by_alias=False, round_trip=True, warnings=False)
+            return schema.serializer.to_json(value, by_alias=False, round_trip=True, warnings=False)
         except PydanticSerializationError as error:
             if "surrogates" in str(error):
                 raise Refusal("holds a lone surrogate, which is not Unicode text. Use bytes.") from None

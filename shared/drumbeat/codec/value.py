@@ -46,6 +46,22 @@ class ValueCodec:
         """Whether any part of a value may be a secret."""
         return not self._shape and self._typed.secret
 
+    @property
+    def holds_models(self) -> bool:
+        return not self._shape and self._typed.holds_models
+
+    @property
+    def has_spellings(self) -> bool:
+        """Whether equal values may be stored differently, other than in the order of a dict."""
+        return not self._shape and self._typed.has_spellings
+
+    def canonical(self, encoded: bytes) -> bytes:
+        """One spelling for all equal values. What no longer fits the annotation stays as it is."""
+        if self.has_spellings:
+            with suppress(InvalidArgument, Refusal):
+                return self._typed.canonical(self.decode(encoded))
+        return encoded
+
     def encode(self, value: Any) -> bytes:
         kind = type(value)
         try:
