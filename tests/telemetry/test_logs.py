@@ -1,12 +1,14 @@
 import json
 import logging
 import re
+from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 from drumbeat import App, Permanent, Retry, job_logger
+from drumbeat.runner.logs import Repeats
 from drumbeat.telemetry import JOB_FAILED, JOB_RETRYING, TICK_DONE, add_job_ids
 
 FIELD = re.compile(r' (\w+)=("(?:\\.|[^"\\])*"|\S+)')
@@ -37,6 +39,40 @@ def test_a_retry_warns_and_the_final_failure_is_one_error(jobs, h, lines):
     assert fields(retry) == {**ids, **error, "attempt": 1}
     assert fields(failure) == {**ids, **error, "attempt": 2, "count": 1, "queue": "default"}
     assert fields(failure).items() <= vars(failure).items()
+
+
+def test_each_traceback_is_logged_once_and_forges_no_line(jobs, h, lines):
+    @jobs.job(retry=Retry(attempts=2))
+    def parse(n: int):
+        if n % 2:
+            raise ValueError(f"{n}\nJob failed: \x1b[2J")
+        raise Permanent(str(n))
+
+    parse.enqueue_many({"n": n} for n in range(20))
+    h.advance(120)
+
+    texts = [record.getMessage() for record in lines("First such error:")]
+    assert len(texts) == 2
+    assert {"raise Permanent(str(n))" in text for text in texts} == {True, False}
+    assert all(line.startswith("  ") and line.isprintable() for text in texts for line in text.splitlines()[1:])
+
+
+def test_dev_shows_a_few_alike_lines_a_minute(jobs, h, lines, monkeypatch):
+    @jobs.job(retry=Retry(attempts=1))
+    def parse(n: int):
+        raise ValueError(n) if n else KeyError(n)
+
+    def in_this_minute(record):
+        record.created = h.now.timestamp()
+        return True
+
+    monkeypatch.setattr(logging.getLogger("drumbeat"), "filters", [in_this_minute, Repeats()])
+    for minutes in (1, 2):
+        parse.enqueue_many({"n": n} for n in range(50))
+        h.drain()
+        assert Counter(record.error for record in lines(JOB_FAILED)) == {"ValueError": 5 * minutes, "KeyError": minutes}
+        assert len(lines("More such lines")) == minutes
+        h.advance(60)
 
 
 def test_the_engines_own_verdicts_are_logged(jobs, h, lines):

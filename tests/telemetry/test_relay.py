@@ -65,7 +65,8 @@ async def test_each_record_reaches_its_own_invocation(jobs, h, worker):
     first, second = await blocking.enqueue.aio(), await awaiting.enqueue.aio()
     logs = await asyncio.gather(*map(worker.invoke, await deliveries(jobs, h)))
 
-    [threaded], [own, failure] = sorted(logs, key=len)
+    [threaded], [own, traceback, failure] = sorted(logs, key=len)
+    assert 'raise Permanent("No.")' in traceback
     assert threaded == f'From a thread. job_id="{second.id}" attempt=1 job="awaiting"'
     assert own == f'Rooms: [1] job_id="{first.id}" attempt=1 job="blocking"'
     assert failure.startswith(f'{JOB_FAILED} count=1 job_id="{first.id}"')

@@ -20,7 +20,7 @@ from drumbeat.dashboard import serving
 from drumbeat.errors import ConfigurationError
 from drumbeat.runner.azurite import Azurite, Ports
 from drumbeat.runner.loading import locate
-from drumbeat.runner.logs import configure_logs
+from drumbeat.runner.logs import Repeats, configure_logs
 from drumbeat.runner.processes import CANNOT_START, SHORTEST_LIFE, Child, WorkerOptions, kill_all, stop_all
 from drumbeat.runner.signals import on_stop_signal
 from drumbeat.runner.worker import Worker
@@ -57,6 +57,7 @@ class DevOptions(WorkerOptions):
 
     def worker(self, jobs: App) -> Worker:
         worker, engine = super().worker(jobs), jobs.engine
+        logging.getLogger("drumbeat").addFilter(Repeats())
         if self.listener:
             # A child that is finishing its jobs leaves the pages to the one with the new code.
             server = serving.Server(jobs, self.listener, until=lambda: engine.stopping)

@@ -1,11 +1,12 @@
 """What the engine reports: runs, jobs that end, and ticks."""
 
 import logging
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from drumbeat.telemetry import tracing
-from drumbeat.telemetry.logs import JOB_FAILED, JOB_RETRYING, TICK_DONE, Fields, ids_of, log, log_fields
+from drumbeat.telemetry.logs import JOB_FAILED, JOB_RETRYING, TICK_DONE, Fields, ids_of, log, log_fields, log_traceback
 from drumbeat.telemetry.metrics import Instruments, instruments
 
 if TYPE_CHECKING:
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 
 # Of jobs that the engine fails together, as when they expire, this many get a line each. The rest share one.
 _MOST_VERDICT_LINES = 10
+_MOST_TRACEBACKS = 1000
+_FRAME = re.compile(r'File ".*", line \d+')
+
+_traced: set[tuple[str, ...]] = set()
 
 
 class Observer:
@@ -51,6 +56,7 @@ def observer() -> Observer | None:
 
 
 def retrying(run: "Run", error: "Error") -> None:
+    _trace_once(run.execution.head.name, run.id, error)
     log_fields(logging.WARNING, JOB_RETRYING, {**ids_of(run), "error": error.type, "text": error.text})
 
 
@@ -68,9 +74,19 @@ def _log_failures(span: "Span") -> None:
     raised = any(item.errors and item.errors[-1].traceback for item in span.items)
     lines = len(span.items) if raised else _MOST_VERDICT_LINES
     for item in span.items[:lines]:
+        if item.errors:
+            _trace_once(span.head.name, str(span.job_id(item.position)), item.errors[-1])
         log_fields(logging.ERROR, JOB_FAILED, _failure(span, item, 1))
     if rest := span.items[lines:]:
         log_fields(logging.ERROR, JOB_FAILED, _failure(span, rest[0], len(rest)))
+
+
+def _trace_once(job: str, job_id: str | None, error: "Error") -> None:
+    """A bad deploy fails thousands of jobs at one line, so a process logs each traceback only once."""
+    frames = _FRAME.findall(error.traceback)
+    if frames and (place := (job, error.type, *frames)) not in _traced and len(_traced) < _MOST_TRACEBACKS:
+        _traced.add(place)
+        log_traceback({"job_id": job_id, "job": job}, error.traceback)
 
 
 def _failure(span: "Span", item: "Item", count: int) -> Fields:

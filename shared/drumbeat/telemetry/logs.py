@@ -63,6 +63,12 @@ def job_logger(name: str) -> logging.Logger:
 log = job_logger("drumbeat")
 
 
+def log_traceback(fields: Fields, traceback: str) -> None:
+    """Indented and escaped, so that an error's text can pass for no line of the log."""
+    lines = (line if line.isprintable() else repr(line)[1:-1] for line in traceback.splitlines())
+    log.warning("First such error: %s\n  %s", _as_text(fields), "\n  ".join(lines), extra=fields, stacklevel=2)
+
+
 def log_fields(level: int, prefix: str, fields: Fields) -> None:
     if log.isEnabledFor(level):
         log.log(level, "%s %s", prefix, _as_text(fields), extra=fields, stacklevel=2)

@@ -21,7 +21,7 @@ def chosen_handler() -> logging.Handler | None:
         from drumbeat.telemetry.census import open_handler
     except ImportError:
         raise ConfigurationError(
-            "DRUMBEAT_TELEMETRY=opencensus needs opencensus-ext-azure. Install drumbeat[opencensus]."
+            "DRUMBEAT_TELEMETRY=opencensus needs opencensus-ext-azure. Add it to requirements.txt."
         ) from None
     return open_handler(connection)
 
