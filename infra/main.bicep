@@ -10,6 +10,10 @@ param environmentName string
 @minLength(1)
 param location string
 
+@description('The copies of your jobs. ZRS outlives the loss of a datacentre, and needs a region with availability zones.')
+@allowed(['Standard_LRS', 'Standard_ZRS', 'Standard_GRS', 'Standard_GZRS'])
+param storageSku string = 'Standard_LRS'
+
 @description('The most instances of each function. Each queue and priority is a function, and scales alone.')
 @minValue(1)
 @maxValue(1000)
@@ -69,7 +73,7 @@ resource group 'Microsoft.Resources/resourceGroups@2024-03-01' = {
 module storage 'storage.bicep' = {
   scope: group
   name: 'storage'
-  params: { suffix: suffix, location: location, tags: tags }
+  params: { suffix: suffix, location: location, tags: tags, sku: storageSku }
 }
 
 module monitoring 'monitoring.bicep' = {

@@ -6,13 +6,14 @@
 param suffix string
 param location string
 param tags object
+param sku string
 
 resource account 'Microsoft.Storage/storageAccounts@2023-05-01' = {
   name: 'st${suffix}'
   location: location
   tags: tags
   kind: 'StorageV2'
-  sku: { name: 'Standard_LRS' }
+  sku: { name: sku }
   properties: {
     allowSharedKeyAccess: false
     defaultToOAuthAuthentication: true

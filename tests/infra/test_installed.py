@@ -1,15 +1,14 @@
 """Drumbeat installed outside its checkout, as a user installs it."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
-from fnmatch import fnmatch
 
 import pytest
 
 from tests.hosts.processes import ROOT, until
+from tests.hosts.uploading import upload
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -71,18 +70,13 @@ def test_init_then_dev_runs_a_job(tmp_path, source):
 
 def test_the_upload_of_a_new_app_installs_as_a_remote_build_does(tmp_path):
     run(sys.executable, "-m", "drumbeat", "init", "shop", cwd=tmp_path)
-    patterns = (tmp_path / "shop/.funcignore").read_text().split()
-
-    def ignored(parent, names):
-        return [name for name in names if any(fnmatch(name, pattern) for pattern in patterns)]
-
-    upload = shutil.copytree(tmp_path / "shop", tmp_path / "wwwroot", ignore=ignored)
-    drumbeat = environment_with(tmp_path / "venv", "--requirement", "requirements.txt", cwd=upload)
+    uploaded = upload(tmp_path / "shop", tmp_path / "wwwroot")
+    drumbeat = environment_with(tmp_path / "venv", "--requirement", "requirements.txt", cwd=uploaded)
     script = (
         "import drumbeat, function_app\n"
         "print(drumbeat.__file__, *(found.get_function_name() for found in function_app.app.get_functions()))"
     )
-    library, functions = run(drumbeat.with_name("python"), "-c", script, cwd=upload).split(maxsplit=1)
+    library, functions = run(drumbeat.with_name("python"), "-c", script, cwd=uploaded).split(maxsplit=1)
     assert library.startswith(str(tmp_path / "venv"))
     assert "drumbeat_shop_tick" in functions
     # The Drumbeat that travels with an app is whole: it can make another.

@@ -80,6 +80,12 @@ def test_the_roles_are_those_that_errors_ask_for_and_the_hosts_two(template):
     assert variables["drumbeatRoles"] == [f"[variables('roles')['{role}']]" for role in _ROLES.values()]
 
 
+def test_the_accounts_redundancy_is_a_parameter(template):
+    [storage] = (resource for resource in template["resources"] if resource["name"] == "storage")
+    assert storage["properties"]["parameters"]["sku"] == {"value": "[parameters('storageSku')]"}
+    assert {"name": "[parameters('sku')]"} in [r.get("sku") for r in module(template, "storage")["resources"]]
+
+
 def test_secrets_are_secure_parameters_and_no_output(template):
     for part in (template, module(template, "app")):
         secret = ("dashboardToken", "dashboardReadToken", "appSettings")
@@ -93,7 +99,8 @@ def test_azd_gives_every_parameter_with_the_templates_own_default(template):
     for name, declared in template["parameters"].items():
         value, default = given[name]["value"], declared.get("defaultValue", "")
         if isinstance(value, str):
-            assert re.fullmatch(r"\$\{\w+=?(.*)\}", value)[1] == str(default).lower(), name
+            written = default if isinstance(default, str) else json.dumps(default)
+            assert re.fullmatch(r"\$\{\w+=?(.*)\}", value)[1] == written, name
         else:
             assert value == default
 
