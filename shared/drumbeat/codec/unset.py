@@ -9,36 +9,40 @@ from pydantic import BaseModel
 from drumbeat.codec.limits import field_names
 from drumbeat.codec.sameness import SECRETS, SIMPLE
 
-# By field name, a "1" (unset) or a "0" for each model in one place, such as the members of a list. Under ".name",
+# By field name, a "1" (unset) or a "0" for each owner in one place, such as the members of a list. Under ".name",
 # the same for what that field holds. Going by name lets a model gain or lose fields between two deploys.
 Unset = dict[str, Any]
+
+_GIVEN = "__pydantic_fields_set__"
 
 
 def unset_in(values: list[Any]) -> Unset:
     found: Unset = {}
     for name, owners in _owners(values).items():
-        marks = "".join("0" if name in given else "1" for given in _fields_sets(owners))
+        marks, held = "", []
+        for owner in owners:
+            marks += "0" if name in getattr(owner, _GIVEN, (name,)) else "1"
+            if type(value := getattr(owner, name, None)) not in SIMPLE:
+                held.append(value)
         if "1" in marks:
             found[name] = marks
-        if below := unset_in([getattr(owner, name, None) for owner in owners]):
+        if held and (below := unset_in(held)):
             found[f".{name}"] = below
     return found
 
 
 def restore(values: list[Any], unset: Unset) -> None:
-    for name, owners in _owners(values).items():
-        for given, mark in zip(_fields_sets(owners), unset.get(name, ""), strict=False):
-            if mark == "1":
-                given.discard(name)
-        if below := unset.get(f".{name}"):
-            restore([getattr(owner, name, None) for owner in owners], below)
+    owners = _owners(values)
+    for name, marks in unset.items():
+        if name.startswith("."):
+            restore([getattr(owner, name[1:], None) for owner in owners[name[1:]]], marks)
+            continue
+        for owner, mark in zip(owners[name], marks, strict=False):
+            if mark == "1" and hasattr(owner, _GIVEN):
+                getattr(owner, _GIVEN).discard(name)
 
 
-def _fields_sets(owners: list[Any]) -> list[set[str]]:
-    return [owner.__pydantic_fields_set__ for owner in owners if hasattr(owner, "__pydantic_fields_set__")]
-
-
-def _owners(values: list[Any]) -> dict[str, list[Any]]:
+def _owners(values: list[Any]) -> defaultdict[str, list[Any]]:
     """For each field name, the models and dataclasses that have it."""
     owners = defaultdict(list)
     for owner in _with_fields(values):
