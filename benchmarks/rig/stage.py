@@ -54,7 +54,9 @@ class Stage(ExitStack):
         self.enter_context(chdir(self.folder))
         shutil.copy(ROOT / "host.json", self.folder)
         for name in list(os.environ):
-            if name.upper().startswith(("AZURE", "DRUMBEAT", "APPLICATIONINSIGHTS", "OTEL", "CELERY")):
+            if name.upper().startswith(
+                ("AZURE", "DRUMBEAT", "APPLICATIONINSIGHTS", "OTEL", "CELERY", "PYTHONDONTWRITE")
+            ):
                 del os.environ[name]
         os.environ.update(PYTHONPATH=str(ROOT), DRUMBEAT_APP="benchmarks.app:jobs", no_proxy="127.0.0.1")
         os.environ[tally.SETTING] = str(self.folder / "tally")

@@ -125,8 +125,9 @@ async def _deliver_then(engine: Engine, batch: str, record: Record) -> None:
 async def _log_summary(engine: Engine, batch: str, record: Record) -> None:
     states = (await ledger.total(engine, batch, record.shards)).by_state()
     summary = f"{states['succeeded']:,} of {states.total():,} succeeded"
+    summary += "".join(f", {states[state]:,} {state}" for state in ("failed", "cancelled") if states[state])
     note = f" {record.error}" if record.error else ""
-    log.info("Batch %s of %s: %s.%s", batch, record.name, summary, note, extra={"batch_id": batch})
+    log.info("Batch %s of %s has ended: %s.%s", batch, record.name, summary, note, extra={"batch_id": batch})
 
 
 async def attend(engine: Engine, batch: str) -> None:

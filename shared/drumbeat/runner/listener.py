@@ -75,6 +75,7 @@ class Listener:
         pauses = back_off(self._rules.max_polling_interval)
         async with asyncio.TaskGroup() as tasks:
             while not self._shift.ended:
+                after_a_lull = self._in_hand <= 2
                 messages = await self._slots.fill(self._receive, self._rules.batch_size, self._rank)
                 self._in_hand += len(messages)
                 self._found_nothing = not messages
@@ -87,11 +88,14 @@ class Listener:
                 while self._in_hand > self._rules.new_batch_threshold:
                     self._one_ended.clear()
                     await self._one_ended.wait()
-                await self._give_way()
+                await self._give_way(after_a_lull)
 
-    async def _give_way(self) -> None:
+    async def _give_way(self, after_a_lull: bool) -> None:
         """While its jobs fill this process's one core, more messages would only wait here and not reach another."""
         until = time.monotonic() + _LONGEST_GIVING_WAY
+        if after_a_lull and self._in_hand > 2:
+            self._load = JobLoad()
+            await asyncio.sleep(JobLoad.PERIOD)  # The first jobs show what kind they are.
         while self._rank and self._in_hand > 2 and self._load.is_high() and time.monotonic() < until:
             await asyncio.sleep(JobLoad.PERIOD)
 
