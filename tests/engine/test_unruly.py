@@ -137,3 +137,12 @@ def test_a_batch_that_fails_at_its_last_write_names_itself(jobs, h):
     with pytest.raises(Conflict) as raised:
         job.enqueue_many([job.call(1), job.using(key="taken").call(2)])
     assert "Conflict" in jobs.batch(raised.value.batch_id).error
+
+
+def test_slow_jobs_between_quick_ones_still_spread(jobs, h):
+    hold = Hold()
+    job = jobs.job(name="job")(lambda n: hold() if n == 1 else None)
+    batch = job.enqueue_many({"n": n} for n in range(40))
+    with hold.during(h.drain):
+        eventually(lambda: batch.counts().succeeded == 39)
+    assert h.requests["queue.send"] >= 10

@@ -222,5 +222,6 @@ run(storage.close())
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 def test_it_survives_a_fork_and_closes_quietly(azure_env):
-    done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True, timeout=60)
+    python = sys.executable, "-W", "ignore:This process"  # From 3.12, Python warns of any fork beside a thread.
+    done = subprocess.run([*python, "-c", FORKING], capture_output=True, text=True, timeout=60)
     assert (done.stdout, done.stderr) == ("2 False\n", "")

@@ -152,10 +152,10 @@ class Supervisor:
             return
         run, done, elapsed = execution.current, len(execution.ended_at), now - self.began
         stuck = run is not None and now - run.began > _SLOW_JOB
-        if done:
+        if stuck:  # It counts for a second more than it has taken, since others like it may follow.
+            self.pace = (elapsed + SECONDS_A_MESSAGE) / (done + 1)
+        elif done:
             self.pace = (execution.ended_at[done - 1] - self.began) / done
-        elif stuck:
-            self.pace = max(self.pace, SECONDS_A_MESSAGE)
         if execution.halted or self.engine.stopping or stuck:
             self._take_back(0)
         elif done > 1 and elapsed > 2 * _LOOK_EVERY and len(execution.todo) * self.pace > 1.5 * SECONDS_A_MESSAGE:
