@@ -1,4 +1,4 @@
-"""Result tables: `put_many`, and updates of one hot row, beside 16 callers of the SDK with tuned connections."""
+"""Result tables: `put_many`, and updates of one hot row, beside 16 callers of the SDK."""
 
 import asyncio
 from contextlib import suppress
@@ -47,9 +47,9 @@ async def _add_one(table, n):
             return await table.update_entity(_row("hot", row["count"] + 1), **unchanged)
 
 
-def with_the_sdk(stage, write, count):
+def with_the_sdk(stage, write, count, tuned=True):
     async def measure():
-        async with textbook.connect(tuned=True) as (table, _):
+        async with textbook.connect(tuned=tuned) as (table, _):
             await table.create_table()
             await table.create_entity(_row("hot", 0))
             with stage.timed() as lap:
@@ -62,8 +62,13 @@ def with_the_sdk(stage, write, count):
 
 
 def run(bench):
-    peers = {"SDK writes": bench.repeat(with_the_sdk, _insert, bench.sized(1_000))}
-    yield from rows.rates("put_many", bench.repeat(put_many, bench.sized(5_000)), peers, {"SDK writes": 3}, "rows/s")
+    peers = {
+        "SDK writes": bench.repeat(with_the_sdk, _insert, bench.sized(1_000), False),
+        "SDK writes, tuned": bench.repeat(with_the_sdk, _insert, bench.sized(1_000)),
+    }
+    yield from rows.rates(
+        "put_many", bench.repeat(put_many, bench.sized(5_000)), peers, dict.fromkeys(peers, 3), "rows/s"
+    )
     peers = {"SDK read-and-retry": bench.repeat(with_the_sdk, _add_one, bench.sized(64))}
     ours = bench.repeat(update, bench.sized(1_000))
     yield from rows.rates("16 concurrent updates of one row", ours, peers, dict.fromkeys(peers, 5), "updates/s")

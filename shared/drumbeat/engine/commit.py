@@ -253,7 +253,8 @@ async def _write_over(writer: _Writer, rows: list[_Row], span: Span, result: Com
             break
         if entries_restored:
             raise packing.Unreadable(f"Storage refuses every change to row {span.key!r}.")
-        await documents.restore_entries(writer.engine, writer.partition, lists.entries(span.key, span.head))
+        seated = [item.key_row for item in span.items if span.head.keyed == "unique"]
+        await documents.restore_entries(writer.engine, writer.partition, lists.entries(span.key, span.head) + seated)
     result.complete, result.fresh = False, fresh
     return False
 

@@ -39,7 +39,7 @@ def move_entries(before: Iterable[str], after: Iterable[str]) -> list[Write]:
 
 
 async def restore_entries(engine: Engine, partition: str, keys: Iterable[str]) -> None:
-    """Put back entries that were deleted from outside, since a transaction cannot delete what is missing."""
+    """Put back rows that were deleted from outside, since a transaction cannot delete or merge what is missing."""
     for key in keys:
         await engine.table.write(partition, [Write("upmerge", key)])
 

@@ -58,7 +58,7 @@ def leave_seat(head: Head, item: Item) -> Write:
         fields |= {"ended": float(head.ended), "failed": 0.0, **packing.spread("result", item.result or b"")}
     elif head.state == "failed":
         fields["failed"] = float(head.ended)
-    return Write("upmerge", item.key_row, fields)
+    return Write("merge", item.key_row, fields)
 
 
 class LastResult(NamedTuple):
