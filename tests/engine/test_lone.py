@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from drumbeat.storage.memory import Faults
-from tests.engine.support import tick, work
+from tests.engine.support import MINUTE, run, tick, work
 
 
 @pytest.fixture
@@ -54,3 +54,27 @@ def test_the_tick_repairs_the_oldest_of_many_unlisted_rows_first(jobs, h, double
     work(jobs)
     states = [handle.info().state for handle in handles]
     assert states[0] == "succeeded" and set(states[80:]) == {"queued"}
+
+
+class Killed(BaseException):
+    """Nothing in the engine catches it."""
+
+
+@pytest.mark.parametrize("unique", [True, False])
+def test_a_key_is_not_stuck_on_a_write_that_lands_late_from_a_process_that_then_dies(jobs, h, unique):
+    job = jobs.job(name="job", unique=unique)(lambda: 1).using(key=None if unique else "order-1")
+    write, held = h.engine.table.write, []
+
+    async def dying(*request):
+        held.append(request)
+        raise Killed
+
+    h.engine.table.write = dying
+    with pytest.raises(Killed):
+        job.enqueue()
+    h.engine.table.write = write
+    h.advance(10 * MINUTE)
+    run(write(*held[0]))
+    handle = job.enqueue()
+    h.advance(2 * MINUTE)
+    assert (handle.created, handle.result(0)) == (False, 1)

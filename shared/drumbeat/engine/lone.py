@@ -6,6 +6,7 @@ are added to its row, whose message is on its way already.
 
 import asyncio
 from collections.abc import Awaitable
+from functools import partial
 from typing import TypeVar
 
 from drumbeat.engine import commit, lookup, transitions
@@ -31,7 +32,7 @@ _MOST_OPEN_BYTES = 32_000
 async def enqueue(engine: Engine, request: Request) -> Accepted:
     weight = 1 + len(request.args) // _BYTES_LIKE_A_JOB
     accepted: Accepted = await _in_time(
-        engine.enqueues.submit(request.options, request, lambda group: _in_time(_flush(engine, group)), weight)
+        engine.enqueues.submit(request.options, request, partial(_flush, engine), weight)
     )
     return accepted
 
@@ -48,6 +49,7 @@ async def _in_time(work: Awaitable[R]) -> R:
 
 
 async def _flush(engine: Engine, requests: list[Request]) -> list[Answer]:
+    """It goes on after its callers have given up, so that a row that lands late still gets to a worker."""
     await engine.storage.sync_clock()
     return await _append(engine, requests) or await _insert(engine, requests)
 
@@ -79,7 +81,7 @@ async def _insert(engine: Engine, requests: list[Request]) -> list[Answer]:
     target = Target(engine, engine.ids.group(now), now)
     shard, answers = target.shard_of(0), {}
     if options.keyed:
-        answers = await store(target, dict(enumerate(requests)))
+        answers = await _in_time(store(target, dict(enumerate(requests))))
     else:
         piece = transitions.waiting(target.head(options), _items(requests, 0), now)
         written = await target.insert(shard, [piece], {})
