@@ -163,7 +163,9 @@ async def acquire(
 
     def apply(usages: list[Usage]) -> Grant:
         now = engine.now()
-        paid = now < paid_until
+        # Permits from a worker whose clock is ahead may be for a window that has not begun here.
+        shortest = min((limit.per for limit in limits if limit.per), default=0)
+        paid = 0 < paid_until - now <= shortest - _EDGE / 2
         rooms = []
         for limit, usage in zip(limits, usages, strict=True):
             usage.label, usage.size, usage.per = limit.label, limit.size, limit.per
