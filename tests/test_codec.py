@@ -645,3 +645,35 @@ def test_a_default_in_another_spelling_is_still_the_default():
     signature = Signature(job, "job")
     assert signature.identity(signature.encode((Decimal("0.500"),), {})) == signature.identity(b"{}")
     assert signature.identity(b'{"rate":"from an older version"}') != signature.identity(b"{}")
+
+
+def _flat(n: int, text: str | None = "", ratio: float = 0.5, anything=None): ...
+
+
+def _outcome(call, *arguments):
+    try:
+        return repr(call(*arguments))
+    except InvalidArgument as error:
+        return str(error)
+
+
+_ROWS = st.dictionaries(
+    st.sampled_from(["n", "text", "ratio", "anything", "other"]),
+    st.sampled_from([0, 2**70, True, None, "", "null", "\ud800", 1.5, math.inf, Level.LOW, Word.YES, [1], (1,)]),
+    max_size=3,
+)
+
+
+@seed(0)
+@settings(quick, max_examples=400)
+@given(_ROWS, st.booleans())
+def test_a_row_is_written_and_read_whole_as_it_is_argument_by_argument(row, has_n):
+    signature, row = Signature(_flat, "flat"), {"n": 1, **row} if has_n else row
+    assert _outcome(signature.encode_named, row) == _outcome(signature.encode, (), row)
+    stored = json.dumps(row).encode()
+
+    def read_whole():
+        values = {"text": "", "ratio": 0.5, "anything": None} | signature.decode(stored)[1]
+        return {name: values[name] for name in ("n", "text", "ratio", "anything")}
+
+    assert _outcome(read_whole) == _outcome(signature.arguments, stored)

@@ -105,12 +105,13 @@ def define(
     if not isinstance(unique := given.get("unique", False), bool):
         raise ConfigurationError(f"unique={unique!r} will not do. Pass True or False.")
     most = given.get("max_running")
+    signature = Signature(function, name, returns)
     definition = Definition(
         name=name,
         function=_runnable(body),
         is_async=is_async(body),
-        signature=Signature(function, name, returns),
-        parameters=frozenset(inspect.signature(function).parameters),
+        signature=signature,
+        parameters=frozenset(signature.declaration.parameters),
         aliases=names(given.get("aliases"), "aliases"),
         queue=given.get("queue", DEFAULT_QUEUE),
         priority=given.get("priority", "normal"),
@@ -121,12 +122,12 @@ def define(
         windows=names(given.get("window"), "window"),
         max_running=most if most is None or isinstance(most, MaxRunning) else MaxRunning(most),
     )
-    _check_against(catalog, definition, inspect.signature(function), "cron" in given)
+    _check_against(catalog, definition, "cron" in given)
     return definition
 
 
-def _check_against(catalog: Catalog, definition: Definition, signature: inspect.Signature, recurs: bool) -> None:
-    name = definition.name
+def _check_against(catalog: Catalog, definition: Definition, recurs: bool) -> None:
+    name, signature = definition.name, definition.signature.declaration
     for taken in (name, *definition.aliases):
         if taken in catalog.jobs:
             raise ConfigurationError(f"A job named {taken!r} is already declared. Give one of them another name=.")

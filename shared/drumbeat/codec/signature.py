@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from drumbeat.codec.annotations import Scope, gathered
+from drumbeat.codec.flat import FlatCalls
 from drumbeat.codec.limits import MAX_CALL_BYTES, STORE_ELSEWHERE
 from drumbeat.codec.value import ValueCodec
 from drumbeat.codec.wording import MASK
@@ -43,10 +44,10 @@ class Signature:
     def __init__(self, function: Callable[..., Any], name: str, returns: Any = None) -> None:
         """`returns` is the stored result's type, where that is not what the function itself returns."""
         self._job = name
-        self._signature = inspect.signature(function)
+        self.declaration = inspect.signature(function)
         self._scope = Scope(function)
         self._returns = returns
-        self._declared = dict(self._signature.parameters)
+        self._declared = dict(self.declaration.parameters)
         self._positional = self._names(_Declared.POSITIONAL_ONLY, _Declared.POSITIONAL_OR_KEYWORD)
         self._keywords = frozenset(self._names(_Declared.POSITIONAL_OR_KEYWORD, _Declared.KEYWORD_ONLY))
         self._args = next(iter(self._names(_Declared.VAR_POSITIONAL)), None)
@@ -82,13 +83,15 @@ class Signature:
         if all_placed and given.keys() >= self._required:
             return self._encode(given)
         try:
-            bound = self._signature.bind(*args, **kwargs)
+            bound = self.declaration.bind(*args, **kwargs)
         except TypeError as error:
             raise self._mismatch(str(error)[:200]) from None
         return self._encode(bound.arguments)
 
     def encode_named(self, values: Mapping[str, Any]) -> bytes:
         """Like `encode`, from a row or from `parse`: positional-only parameters and `*args` go by name."""
+        if encoded := self._flat.encode(values):
+            return encoded
         if not self._by_position and not self._args:
             return self.encode((), values)
         given = {name: value for name, value in values.items() if self._is_named(name)}
@@ -114,7 +117,7 @@ class Signature:
         return _write_sorted(stored)
 
     def decode(self, encoded: bytes) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        values = self._decode(encoded)
+        values = self._flat.decode(encoded) or self._decode(encoded)
         if self._all_keywords:
             return (), values
         args = [values.pop(name) if name in values else self._defaults[name] for name in self._by_position]
@@ -220,7 +223,7 @@ class Signature:
 
     def _new_codec(self, name: str) -> ValueCodec:
         if name == "return":
-            annotation = self._returns or self._scope.resolve(self._signature.return_annotation)
+            annotation = self._returns or self._scope.resolve(self.declaration.return_annotation)
         else:
             annotation = gathered(self._declared[name], self._scope.resolve(self._declared[name].annotation))
         return ValueCodec(annotation, self._what(name))
@@ -248,6 +251,10 @@ class Signature:
     def _codecs(self) -> dict[str, ValueCodec]:
         _ = self._result  # A result that cannot be stored is better found before the job has run.
         return {name: self._ready_codec(name) for name in self._declared}
+
+    @cached_property
+    def _flat(self) -> FlatCalls:
+        return FlatCalls({name: c for name, c in self._codecs.items() if name in self._keywords}, self._required)
 
     @cached_property
     def _result(self) -> ValueCodec:

@@ -28,7 +28,7 @@ class ValueCodec:
         self.annotation = NoneType if annotation is None else annotation
         self._what = what
         self._shape = shape_of(self.annotation)
-        self._scalars = frozenset(self._shape or ()).intersection(SCALARS)
+        self.scalars = frozenset(self._shape or ()).intersection(SCALARS)
         self._read = msgspec.json.Decoder(self.annotation).decode if self._shape else None
         if is_never_data(annotation):
             raise ConfigurationError(f"{what} is a {type_name(annotation)}, which is not data. {_USE_DATA}")
@@ -40,6 +40,11 @@ class ValueCodec:
         """Raise `ConfigurationError` now if no value could ever pass."""
         if not self._shape:
             _ = self._typed
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its annotation asks for no more than JSON has."""
+        return bool(self._shape)
 
     @property
     def secret(self) -> bool:
@@ -65,7 +70,7 @@ class ValueCodec:
     def encode(self, value: Any) -> bytes:
         kind = type(value)
         try:
-            if kind in self._scalars and (kind is not float or isfinite(value)):
+            if kind in self.scalars and (kind is not float or isfinite(value)):
                 if kind is str and len(value) > MAX_VALUE_BYTES:
                     raise Refusal(TOO_LARGE)
             else:
@@ -111,7 +116,7 @@ class ValueCodec:
         if self._shape is ANY:
             with suppress(ValueError, RecursionError):
                 return msgspec.json.decode(text)
-        if str in self._scalars:
+        if str in self.scalars:
             return text
         try:
             return self._typed.parse(text)

@@ -19,8 +19,6 @@ from drumbeat.options import PRIORITIES
 from drumbeat.storage.ports import Entity, Write
 from drumbeat.storage.reading import get_many
 
-_SMALL_UNTIL = len(SHARDS) * FIRST_SPANS
-
 
 class Accepted(NamedTuple):
     job: JobId
@@ -36,9 +34,9 @@ Answer = Accepted | Conflict
 
 def _block(position: int) -> int:
     """Which span of its group a job starts in."""
-    if position < _SMALL_UNTIL:
+    if position < MOST_JOBS:
         return position // FIRST_SPANS
-    return len(SHARDS) + (position - _SMALL_UNTIL) // MOST_JOBS
+    return MOST_JOBS // FIRST_SPANS - 1 + position // MOST_JOBS
 
 
 class _Draft(NamedTuple):

@@ -31,8 +31,6 @@ class Filler:
         self._options = options
         self._producer = producer
         self._token = engine.ids.token()
-        # Keyed jobs scatter over the shards, so it takes more of them to fill a transaction in each.
-        self._most = layout.WIDEST_SPAN if options.keyed else MOST_JOBS
         self._buffer: deque[tuple[int, Request]] = deque()
         self._bytes = 0
         self._position = -1
@@ -80,12 +78,14 @@ class Filler:
                 self._position += 1
         self._buffer.append((self._position, request))
         self._bytes += len(request.args)
-        return self._bytes > _BYTES_A_FLUSH or len(self._buffer) >= self._most or self._failure is not None
+        return self._bytes > _BYTES_A_FLUSH or len(self._buffer) >= MOST_JOBS or self._failure is not None
 
     async def flush(self) -> None:
         """Start writing what has been added, and wait only if too much is in flight."""
+        # The first is waited for: beside a caller that keeps the processor, it would take many times as long.
+        most = _FLUSHES_AT_ONCE if self._record else 0
         self._start_flushes()
-        while len(self._flushes) > _FLUSHES_AT_ONCE:
+        while len(self._flushes) > most:
             await asyncio.wait(self._flushes, return_when=asyncio.FIRST_COMPLETED)
         if self._failure:
             raise self._failure

@@ -103,14 +103,17 @@ async def fold_own(engine: Engine) -> None:
 async def _shard_total(engine: Engine, shard: int, batch: str) -> Tally:
     partition, key = layout.partition(shard), layout.TOTALS + batch
     where: list[Condition] = [("batch", "eq", batch)] if batch else []
-    folded = await engine.table.get(partition, key)
+    etag = None
     while True:
-        total = documents.read(folded, Tally) or Tally()
-        async for row in scan(engine.table, partition, layout.DELTAS, past(layout.DELTAS), where=where):
-            total.add(documents.read(row, Tally) or Tally())
-        before, folded = folded, await engine.table.get(partition, key)
-        if (before and before.etag) == (folded and folded.etag):
-            return total
+        deltas = [row async for row in scan(engine.table, partition, layout.DELTAS, past(layout.DELTAS), where=where)]
+        folded = await engine.table.get(partition, key)
+        before, etag = etag, folded and folded.etag
+        if not deltas or etag == before:  # Otherwise some of these may have been folded in since.
+            break
+    total = Tally()
+    for row in (folded, *deltas):
+        total.add(documents.read(row, Tally) or Tally())
+    return total
 
 
 async def total(engine: Engine, batch: str = "", shards: Iterable[int] = SHARDS) -> Tally:

@@ -13,14 +13,15 @@ from drumbeat.storage.ports import Entity, Fields, Value
 
 # A batch starts with small spans, so that a small one reaches many workers, and goes on with cheaper large ones.
 FIRST_SPANS = 1000
-MOST_JOBS = 4000
+MOST_JOBS = layout.WIDEST_SPAN
 MOST_BYTES = 900_000
 # With the span's own row and list entries, this many key rows fill a transaction.
 MOST_KEYED_JOBS = 86
 
 # A small span's jobs have a column of their own, so that reading its summary reads all of it.
 _FEW_BYTES = 1000
-SUMMARY_COLUMNS = ("head", "count", "few")
+# A head takes a second column if thousands of its jobs are being cancelled and awaited.
+SUMMARY_COLUMNS = ("head", "head1", "count", "few")
 
 _END_OF_9999 = 253_402_300_799
 
@@ -198,7 +199,7 @@ class Summary(NamedTuple):
 
 
 def head_columns(head: Head) -> dict[str, Value]:
-    return {"head": packing.encode(head), "state": head.state, "listed": head.listed}
+    return {**packing.spread("head", packing.encode(head)), "state": head.state, "listed": head.listed}
 
 
 def item_columns(head: Head, items: list[Item], packed: bytes) -> dict[str, Value]:
@@ -211,6 +212,10 @@ def item_columns(head: Head, items: list[Item], packed: bytes) -> dict[str, Valu
     }
 
 
+def _read_head(fields: Fields) -> Head:
+    return packing.decode(packing.gather("head", fields), Head)
+
+
 def _read_items(fields: Fields) -> list[Item]:
     items = packing.decode(packing.gather("few" if "few" in fields else "jobs", fields), list[Item])
     if not items:
@@ -219,12 +224,12 @@ def _read_items(fields: Fields) -> list[Item]:
 
 
 def read_span(shard: int, row: Entity) -> Span:
-    return Span(shard, row.key, packing.decode(row.fields.get("head"), Head), _read_items(row.fields), row.etag)
+    return Span(shard, row.key, _read_head(row.fields), _read_items(row.fields), row.etag)
 
 
 def read_summary(shard: int, row: Entity) -> Summary:
     whole = read_span(shard, row) if "few" in row.fields else None
-    head = whole.head if whole else packing.decode(row.fields.get("head"), Head)
+    head = whole.head if whole else _read_head(row.fields)
     if not isinstance(count := row.fields.get("count"), int):
         raise packing.Unreadable("a span with no count")
     return Summary(shard, row.key, head, count, row.etag, whole)

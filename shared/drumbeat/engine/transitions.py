@@ -37,7 +37,8 @@ def select(items: list[Item], positions: Collection[int]) -> tuple[list[Item], l
     """The items at these positions, and the others."""
     if not positions:
         return [], items
-    return [i for i in items if i.position in positions], [i for i in items if i.position not in positions]
+    chosen = [item for item in items if item.position in positions]
+    return chosen, [] if len(chosen) == len(items) else [item for item in items if item.position not in positions]
 
 
 def cut(items: list[Item], pieces: int) -> list[list[Item]]:
@@ -187,7 +188,9 @@ def _after_runs(head: Head, items: list[Item], outcomes: Mapping[int, Outcome], 
     ran = replace(head, begun=True, losses=0, unreadable_since=0, permits_until=0)
     spent = replace(ran, attempts=head.attempts + 1)
     pieces = []
-    for kind, part in group_by(items, fate).items():
+    all_succeeded = {outcome.kind for outcome in outcomes.values()} == {"succeeded"}
+    fates: Mapping[Hashable, list[Item]] = {"succeeded": items} if all_succeeded and items else group_by(items, fate)
+    for kind, part in fates.items():
         last = outcomes[part[-1].position]
         if kind in ("succeeded", "failed", "cancelled"):
             pieces.append(ended(spent, [recorded(item) for item in part], kind, now))

@@ -53,6 +53,7 @@ def ended(h):
     wide = base64.b85encode(Random(0).randbytes(56_000)).decode()  # Too large for one column.
     batches[echo.enqueue_many([{"text": wide}, {"text": "bad"}], then=stored.report).id] = [wide[:20]]
     expect(echo.using(key="order-42", user="zoë", correlation_id="c").enqueue("keyed"), "keyed")
+    expect(echo.enqueue("unlisted"), "unlisted")
     expect(stored.single.enqueue("latest"), "latest")
     expect(echo.enqueue("bad"), "JobFailed")
     expect(echo.enqueue("unwanted"), "JobCancelled").cancel()
