@@ -22,8 +22,7 @@ _WARM_UP = 48
 
 def slots() -> int:
     """The messages that one worker runs at once."""
-    rules = HostJson.read()
-    return rules.batch_size + rules.new_batch_threshold
+    return HostJson.read().messages_at_once
 
 
 def start(stage: Stage, workers: int = WORKERS, *options: str, children: int = 1) -> list[psutil.Process]:

@@ -7,8 +7,8 @@ from drumbeat.bridge import is_blocking, on_engine
 from drumbeat.context import JobContext
 from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.core import Engine
-from drumbeat.engine.execution import clipped, describe
 from drumbeat.engine.filling import Filler
+from drumbeat.engine.texts import clipped, describe
 from drumbeat.errors import DrumbeatError, InvalidArgument
 
 

@@ -47,6 +47,12 @@ class HostJson:
             function_timeout=300 if is_classic_consumption else 1800,
         )._with(values)
 
+    @property
+    def messages_at_once(self) -> int:
+        """For each queue function and process. A host that has several processes divides its messages among them."""
+        processes = os.environ.get("FUNCTIONS_WORKER_PROCESS_COUNT", "")
+        return (self.batch_size + self.new_batch_threshold) // max(1, int(processes) if processes.isdecimal() else 1)
+
     def check_timeout(self, longest: float) -> None:
         if longest >= self.function_timeout:
             raise ConfigurationError(

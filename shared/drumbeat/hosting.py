@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from drumbeat.bridge import on_engine
 from drumbeat.engine import dispatch, outlook, tick
+from drumbeat.engine.capacity import Capacity
 from drumbeat.options import Priority
 from drumbeat.telemetry import events, relay, route
 
@@ -27,6 +28,12 @@ class Host:
         self._app = app
         self.connection = connection
         self.triggers_made = False
+        self._capacities: dict[Lane, Capacity] = {}
+
+    def allow(self, jobs_at_once: int, *, in_all: bool = False) -> None:
+        """Say how many messages the host runs at once for each lane, or for all of them together."""
+        shared = Capacity(jobs_at_once)
+        self._capacities = {lane: shared if in_all else Capacity(jobs_at_once) for lane in self.lanes}
 
     @property
     def lanes(self) -> list[Lane]:
@@ -42,7 +49,7 @@ class Host:
 
     async def _handle(self, lane: Lane, body: bytes) -> None:
         route.start()
-        await on_engine(dispatch.handle(self._app.engine, lane.queue, lane.priority, body))
+        await on_engine(dispatch.handle(self._app.engine, lane.queue, lane.priority, body, self._capacities.get(lane)))
 
     async def tick(self) -> None:
         await relay.relaying(self._tick())

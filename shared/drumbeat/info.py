@@ -97,8 +97,7 @@ def _waiting_for(head: Head) -> str | None:
 def describe(catalog: Catalog, span: Span, item: Item) -> JobInfo:
     head, context = span.head, item.context or Context()
     definition, running = catalog.jobs.get(head.name), head.state == "running"
-    progress = head.progress if running else item.progress
-    progress = progress if progress and progress.position == item.position else None
+    progress = next((p for p in head.progress if p.position == item.position), None) if running else item.progress
     return JobInfo(
         id=str(span.job_id(item.position)),
         name=definition.name if definition else head.name,

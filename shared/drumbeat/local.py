@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Coroutine
 from contextlib import suppress
 from contextvars import Context
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from drumbeat.bridge import ENGINE_THREAD
 from drumbeat.engine import dispatch, tick
+from drumbeat.engine.capacity import Capacity
 from drumbeat.engine.core import TICK, Engine
 from drumbeat.errors import ConfigurationError, brief
 from drumbeat.settings import setting
@@ -80,6 +81,7 @@ class _Worker:
         self._engine = engine
         self._storage = storage
         self._in_hand: Counter[Lane] = Counter()
+        self._capacities: dict[Lane, Capacity] = defaultdict(lambda: Capacity(_MOST_A_LANE))
         self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self) -> None:
@@ -126,7 +128,7 @@ class _Worker:
 
     async def _handle(self, lane: Lane, message: Message) -> None:
         try:
-            await dispatch.handle(self._engine, *lane, message.text.encode())
+            await dispatch.handle(self._engine, *lane, message.text.encode(), self._capacities[lane])
         except Exception:
             log.exception("A message could not be handled, so the tick will send it again.")
         finally:

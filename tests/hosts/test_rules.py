@@ -10,6 +10,7 @@ import pytest
 
 from drumbeat.errors import Unavailable
 from drumbeat.host_json import HostJson
+from drumbeat.runner.appetite import Appetite
 from drumbeat.runner.listener import Listener
 from drumbeat.runner.shift import Shift
 from drumbeat.runner.slots import Slots
@@ -204,7 +205,7 @@ async def test_shared_slots_cap_all_queues_and_go_to_the_higher_priority():
     bench.listen("high", rank=0)
     await bench.stop_after(10)
     assert bench.most_running == 2
-    assert bench.bodies == ["low"] * 2 + ["high"] * 6 + ["low"] * 4
+    assert bench.bodies == ["low"] + ["high"] * 6 + ["low"] * 5
 
 
 @on_a_jumping_clock
@@ -214,7 +215,7 @@ async def test_an_idle_higher_priority_leaves_every_slot_to_a_lower_one():
     bench.listen("high", rank=0)
     bench.listen("low", rank=2)
     await bench.stop_after(2.5)
-    assert [at for at, _ in bench.calls] == [0, 0, 1, 1, 2, 2]
+    assert [at for at, _ in bench.calls] == pytest.approx([0, 0, 1, 1, 2, 2], abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -242,3 +243,30 @@ async def test_the_timer_ticks_at_once_and_then_on_the_minute(first, expected):
     asyncio.get_running_loop().call_at(200, shift.end)
     await Timer(tick, shift, now).listen()
     assert ticks == pytest.approx(expected)
+
+
+def using(share):
+    """With one message in hand, which never ends."""
+    appetite = Appetite(lambda: (0, share * now()))
+    appetite.took(asyncio.Future())
+    return appetite
+
+
+@on_a_jumping_clock
+async def test_a_process_whose_jobs_wait_fetches_whole_batches():
+    assert await Appetite().room(4) == 1  # Nothing is known yet.
+    assert await using(0.01).room(4) == 4 and now() < 0.1
+
+
+@on_a_jumping_clock
+async def test_a_process_whose_jobs_hold_the_gil_takes_another_message_when_one_ends_or_proves_long(monkeypatch):
+    monkeypatch.setattr("sys.getswitchinterval", lambda: 0)  # So every timer counts as late.
+    appetite = using(1)
+    assert await appetite.room(4) == 1 and 2 < now() < 2.1
+    appetite.took(asyncio.create_task(asyncio.sleep(0.5)))
+    assert await appetite.room(4) == 1 and 2.5 < now() < 2.7
+
+
+@on_a_jumping_clock
+async def test_jobs_that_compute_outside_the_gil_hold_back_no_message_for_long():
+    assert await using(1).room(4) == 1 and now() < 0.3

@@ -191,6 +191,8 @@ class _Verdict:
             assert len(runs) <= app.RATE, f"{len(runs)} starts in second {second}"
         for subject, runs in _by(self.named["limited"], lambda run: run.subject).items():
             assert _most_at_once(runs) <= app.MOST_RUNNING, f"too many of limited({subject}) at once"
+        for process, runs in _by((run for run in self.runs if not run.stopped), lambda run: run.process).items():
+            assert _most_at_once(runs) <= process.slots, f"{process.name} ran more jobs at once than its host allows"
         for job, cancel in self.seen.cancels.items():
             late = [run for run in self.of_job[job] if run.start > cancel.certain_from]
             assert not late or self.was_retried(job), f"{late} began after it was cancelled"

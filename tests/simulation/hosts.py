@@ -20,6 +20,8 @@ async def timer(process):
 
 async def listen(process, slots):
     world, engine, running, pause = process.world, process.engine, set(), 0.1
+    process.app.host.allow(slots, in_all=True)
+    process.slots = slots
     lanes = [(lane, world.storage.queue(lane.name)) for lane in process.app.host.lanes]
 
     async def handle(lane, message):

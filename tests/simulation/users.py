@@ -102,9 +102,19 @@ class Users:
         ]
         await self.fill(jobs.plain, items, jobs, self.random.choice([0, 0, 8]) if count < 40 else 0)
 
+    async def uneven_batch(self, process, jobs):
+        """Its jobs run side by side, and some prove to be long there."""
+        items = [
+            {"subject": self.subject(), "seconds": self.random.choice([0.05] * 8 + [0.2, 6, TIMEOUT + 20]), "fails": 0}
+            for _ in range(20)
+        ]
+        await self.fill(jobs.plain.using(retry=Retry(2, 1)), items, jobs)
+
     async def windowed(self, process, jobs):
-        sender = jobs.windowed.using(tenant=self.random.choice(TENANTS))
-        await self.fill(sender, [{"subject": self.subject(), "fails": int(n == 2)} for n in range(7)], jobs)
+        sender, pace = jobs.windowed.using(tenant=self.random.choice(TENANTS)), self.random.choice([0, 0.1])
+        await self.fill(
+            sender, [{"subject": self.subject(), "seconds": pace, "fails": int(n == 2)} for n in range(7)], jobs
+        )
 
     async def snooze(self, process, jobs):
         await self.send(jobs.snoozer, self.subject(), tenant=self.random.choice(TENANTS))
@@ -189,20 +199,7 @@ class Users:
 
 
 ACTIONS = [
-    *(
-        "lone",
-        "crowd",
-        "stream",
-        "slow",
-        "once",
-        "unique",
-        "unique_batch",
-        "keyed",
-        "chained",
-        "batch",
-        "windowed",
-        "snooze",
-    ),
-    *("limited", "produce", "killer", "add", "put", "read", "invalidate", "schedule"),
-    *("cancel", "retry", "steer_batch", "pause"),
+    *("lone", "crowd", "stream", "slow", "once", "unique", "unique_batch", "keyed", "chained"),
+    *("batch", "uneven_batch", "windowed", "snooze", "limited", "produce", "killer"),
+    *("add", "put", "read", "invalidate", "schedule", "cancel", "retry", "steer_batch", "pause"),
 ]

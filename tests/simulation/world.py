@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from drumbeat import bridge
-from drumbeat.engine.core import Engine
+from drumbeat.engine.core import Engine, Tuning
 from drumbeat.storage.memory import MemoryStorage
 from drumbeat.storage.ports import Transient
 from drumbeat.storage.retrying import RetryingStorage
@@ -126,6 +126,7 @@ class Process:
             random=Random(world.random.random()),
             monotonic=self.loop.time,
             executor=_Inline(),
+            tuning=Tuning(processor_seconds=lambda: (0, 0)),
         )
         world.processes.append(self)
         world.everyone.append(self)

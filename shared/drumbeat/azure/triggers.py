@@ -51,6 +51,7 @@ class Triggers:
         self._jobs = jobs
         self.host_json = HostJson.read()
         self.host_json.check_timeout(jobs.host.longest_timeout)
+        jobs.host.allow(self.host_json.messages_at_once)
         self.blueprint = func.Blueprint()  # type: ignore[no-untyped-call]
         self.timer = self._add_timer()
         self.queues = [(lane, self._add_queue(lane)) for lane in jobs.host.lanes]

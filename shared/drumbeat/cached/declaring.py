@@ -14,7 +14,7 @@ from drumbeat.cached.reading import Policy
 from drumbeat.cached.stored import Computed, RefreshSignature
 from drumbeat.context import current_job
 from drumbeat.declaring import JobOptions
-from drumbeat.engine.execution import Run
+from drumbeat.engine.run import Run
 from drumbeat.errors import ConfigurationError
 from drumbeat.job import AsyncJob, Declared, Job
 from drumbeat.options import check_known

@@ -90,7 +90,7 @@ class _Admission:
         slots = tuple(limit.gate for limit in self.limits if not limit.per)
         once = (head.retry or definition.retry).attempts == 1
         alone = once or head.losses >= transitions.LOSSES_TO_SUSPECT or (slots and not head.pace)
-        size = min(len(items), 1 if alone else transitions.jobs_a_message(head.pace), engine.tuning.most_claimed)
+        size = min(1 if alone else transitions.jobs_to_claim(items, head.pace), engine.tuning.most_claimed)
         grant = limits.Grant(len(items))
         if self.limits:
             holder = limits.Holder(span.shard, span.key, engine.now())

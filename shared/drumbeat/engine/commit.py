@@ -36,6 +36,8 @@ _BYTES_A_TRANSACTION = 2 * MOST_BYTES + 100_000
 
 # Writes to key rows, by position, that commit with those jobs.
 Guards = Mapping[int, Write]
+# Called once all is stored, before the messages are sent.
+Told = Callable[[], None] | None
 
 
 @dataclass(slots=True)
@@ -185,8 +187,9 @@ class _Writer:
         self.to_wake += [row.span for row in rows if row.send]
 
     async def wake_workers(self) -> None:
-        if self.to_wake:
-            await each(self.to_wake, lambda span: messages.wake_worker(self.engine, span))
+        spans, self.to_wake = self.to_wake, []
+        if spans:
+            await each(spans, lambda span: messages.wake_worker(self.engine, span))
 
 
 async def insert(
@@ -212,11 +215,13 @@ async def insert(
             rows = [row for row in rows if row.span.key in there]
             result.complete = bool(rows)
         writer.landed(rows, result)
-    await writer.wake_workers()
+        await writer.wake_workers()
     return result
 
 
-async def commit(engine: Engine, span: Span, pieces: Sequence[Piece], guards: Guards | None = None) -> Committed:
+async def commit(
+    engine: Engine, span: Span, pieces: Sequence[Piece], guards: Guards | None = None, on_stored: Told = None
+) -> Committed:
     """Replace a span by its pieces, if it is still as it was read."""
     writer = _Writer(engine, span.shard, span.group, span.head, guards or {})
     fitted = [part for piece in pieces for part in _fitted(piece, span)]
@@ -237,6 +242,8 @@ async def commit(engine: Engine, span: Span, pieces: Sequence[Piece], guards: Gu
             break
         span = rows[-1].span
         writer.landed(rows[:-1] if todo else rows, result)
+    if on_stored and result.complete:
+        on_stored()
     await writer.wake_workers()
     return result
 
@@ -261,13 +268,15 @@ async def _write_over(writer: _Writer, rows: list[_Row], span: Span, result: Com
     return False
 
 
-async def change(engine: Engine, span: Span | None, decide: Callable[[Span], Sequence[Piece]]) -> Committed:
+async def change(
+    engine: Engine, span: Span | None, decide: Callable[[Span], Sequence[Piece]], on_stored: Told = None
+) -> Committed:
     """Apply a transition, deciding afresh whenever someone else wrote first. `fresh` is the row at the end."""
     result = Committed(fresh=span)
     for conflicts in count(1):
         if result.fresh is None or not (pieces := decide(result.fresh)):
             break
-        attempt = await commit(engine, result.fresh, pieces)
+        attempt = await commit(engine, result.fresh, pieces, on_stored=on_stored)
         result.written += attempt.written
         result.fresh = attempt.written[-1] if attempt.complete else attempt.fresh
         if attempt.complete:

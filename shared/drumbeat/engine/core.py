@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, TypeVar
 
+from drumbeat.engine import load
 from drumbeat.engine.catalog import Catalog
 from drumbeat.engine.concurrency import GroupCommit
 from drumbeat.engine.ids import IdMaker, JobId
@@ -48,6 +49,7 @@ class Tuning:
     # False when sleeping does not move the account's clock.
     clock_runs: bool = True
     most_claimed: int = MOST_JOBS
+    processor_seconds: Callable[[], tuple[float, float]] = load.processor_seconds
     # Told of each run's end, with what it raised. Returning True loses the worker there and then.
     after_run: Callable[[JobId, BaseException | None], bool] | None = None
 

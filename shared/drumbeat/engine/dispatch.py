@@ -4,6 +4,7 @@ import asyncio
 
 from drumbeat.engine import foreign, gates, layout, limits, lookup, messages, schedules
 from drumbeat.engine.admission import admit
+from drumbeat.engine.capacity import Capacity
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ledger import fold_own
 from drumbeat.engine.packing import Unreadable
@@ -16,7 +17,7 @@ _LONGEST_CHAIN = 10.0
 _SUSPECTS_WAIT = 3.0
 
 
-async def handle(engine: Engine, queue: str, priority: str, body: bytes) -> None:
+async def handle(engine: Engine, queue: str, priority: str, body: bytes, capacity: Capacity | None = None) -> None:
     try:
         message = messages.parse(body)
     except Unreadable:
@@ -26,13 +27,23 @@ async def handle(engine: Engine, queue: str, priority: str, body: bytes) -> None
     if engine.stopping:
         await messages.send(engine, queue, priority, message)
     elif isinstance(message, messages.RunSpan):
-        await _run_chain(engine, await _read(engine, message), (queue, priority))
+        await _take_place(engine, message, (queue, priority), capacity or Capacity(1))
     elif await messages.arrive(engine, queue, message):
         if isinstance(message, messages.OpenGate):
             await gates.try_opening(engine, message.gate)
         else:
             await schedules.fire_due(engine)
     await fold_own(engine)
+
+
+async def _take_place(engine: Engine, message: messages.RunSpan, lane: gates.Lane, capacity: Capacity) -> None:
+    if not await capacity.take():  # Long jobs hold them all, and another worker may be free.
+        await messages.send(engine, *lane, message)
+        return
+    try:
+        await _run_chain(engine, await _read(engine, message), lane, capacity)
+    finally:
+        capacity.release()
 
 
 async def _read(engine: Engine, message: messages.RunSpan) -> Span | None:
@@ -44,11 +55,11 @@ async def _read(engine: Engine, message: messages.RunSpan) -> Span | None:
     return await lookup.get_span(engine, message.shard, message.key)
 
 
-async def _run_chain(engine: Engine, span: Span | None, lane: gates.Lane) -> None:
+async def _run_chain(engine: Engine, span: Span | None, lane: gates.Lane, capacity: Capacity) -> None:
     until = engine.monotonic() + _LONGEST_CHAIN
     while span:
         if span.head.losses < LOSSES_TO_SUSPECT:
-            span = await _run(engine, span, lane, until)
+            span = await _run(engine, span, lane, capacity, until)
             continue
         # One suspect at a time, so that the one that kills its worker takes no other with it.
         try:
@@ -58,15 +69,15 @@ async def _run_chain(engine: Engine, span: Span | None, lane: gates.Lane) -> Non
             await messages.wake_worker(engine, span, _SUSPECTS_WAIT)
             return
         try:
-            span = await _run(engine, span, lane, until)
+            span = await _run(engine, span, lane, capacity, until)
         finally:
             engine.suspect.release()
 
 
-async def _run(engine: Engine, span: Span, lane: gates.Lane, until: float) -> Span | None:
+async def _run(engine: Engine, span: Span, lane: gates.Lane, capacity: Capacity, until: float) -> Span | None:
     """Returns the span that is next in line for the slot that this one held, if any."""
     claim = await admit(engine, span)
-    if claim is None or not await Supervisor(engine, claim).run():
+    if claim is None or not await Supervisor(engine, claim, capacity).run():
         return None
     head = claim.span.head
     go_on = engine.monotonic() < until and not engine.stopping

@@ -1,28 +1,30 @@
-"""Running a claimed span's jobs in turn, on a thread or loop of users' code.
+"""Running a claimed span's jobs, on threads or the loop of users' code.
 
-This is the hot path, so it shares state with its supervisor without a lock: it alone takes jobs from
-the front of `todo` and appends outcomes, while the supervisor takes jobs from the back.
+This is the hot path, so it shares state with its supervisor without a lock: strands alone take jobs from
+the front of `todo` and append outcomes, while the supervisor takes jobs from the back.
 """
 
 import asyncio
 import math
 import traceback
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Sized
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-from drumbeat.context import CURRENT, JobContext
+from drumbeat.context import CURRENT
 from drumbeat.engine import limits
 from drumbeat.engine.admission import Claim
 from drumbeat.engine.catalog import class_name
 from drumbeat.engine.core import LEASE, Engine
-from drumbeat.engine.span import Context, Error, Item, Outcome, Progress
+from drumbeat.engine.run import Run
+from drumbeat.engine.span import Error, Outcome
+from drumbeat.engine.texts import clipped, describe
 from drumbeat.errors import ConfigurationError, InvalidArgument, Permanent, Snooze
 from drumbeat.telemetry import events, relay
-from drumbeat.times import moment, seconds
+from drumbeat.times import seconds
 
 LONGEST_UNRECORDED = 0.25
 # Short of the stored lease, to allow for clocks that differ.
@@ -31,98 +33,19 @@ _TRUSTED_LEASE = LEASE - 5
 _LONGEST_TURN = 2.0  # No job starts later after the claim, so a pause takes hold in time.
 _TEXT_BYTES = 4000
 _TRACEBACK_BYTES = 7000
-_NO_CONTEXT = Context()
-
-Stop = Literal["cancelled", "timeout", "lost"]
 
 
-def clipped(text: str, most: int) -> str:
-    """Storable, with the middle cut out if it is too long."""
-    data = (text if len(text) <= 2 * most else text[:most] + text[-most:]).encode(errors="backslashreplace")
-    if len(data) > most:
-        data = data[: most // 2] + b" [...] " + data[-most // 2 :]
-    return data.decode(errors="ignore")
+@dataclass(slots=True, eq=False)
+class Strand:
+    """A thread, or a task, that takes a span's jobs in turn. It stops early if `recalled` has anything in it."""
 
-
-def describe(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return "(Its text could not be made.)"
-
-
-class Run(JobContext):
-    """One run of one job."""
-
-    __slots__ = ("_writes", "began", "execution", "interrupt", "item", "reported", "started", "stopped")
-
-    def __init__(self, execution: "Execution", item: Item, began: float, started: float) -> None:
-        self.execution = execution
-        self.item = item
-        self.began = began
-        self.started = started
-        self.stopped: Stop | None = None
-        self.reported: Progress | None = None
-        self.interrupt: Callable[[], object] | None = None
-        self._writes: Counter[tuple[str, str]] | None = None
-
-    @property
-    def id(self) -> str:
-        return str(self.execution.claim.span.job_id(self.item.position))
-
-    @property
-    def name(self) -> str:
-        return self.execution.definition.name
-
-    @property
-    def attempt(self) -> int:
-        return self.execution.head.attempts + 1
-
-    @property
-    def tenant(self) -> str | None:
-        return self.execution.head.tenant
-
-    @property
-    def user(self) -> str | None:
-        return (self.item.context or _NO_CONTEXT).user
-
-    @property
-    def correlation_id(self) -> str | None:
-        return (self.item.context or _NO_CONTEXT).correlation_id
-
-    @property
-    def scheduled_for(self) -> datetime | None:
-        return moment(time) if (time := self.execution.head.scheduled_for) else None
-
-    @property
-    def stop_requested(self) -> bool:
-        # Read from the clock, so that it is true the moment that a frozen process wakes.
-        if self.stopped is None and self.execution.lease_has_lapsed:
-            self.stopped = "lost"
-        return self.is_stopped
-
-    @property
-    def is_stopped(self) -> bool:
-        """A lapsed lease does not count until the job has seen it: the lease may yet be renewed."""
-        if self.stopped is None and self.execution.engine.monotonic() > self.began + self.execution.definition.timeout:
-            self.stopped = "timeout"
-        return self.stopped is not None
-
-    def progress(self, percent: float, message: str | None = None) -> None:
-        text = None if message is None else clipped(str(message), 1000)
-        self.reported = Progress(self.item.position, min(100.0, max(0.0, float(percent))), text)
-
-    @property
-    def writes(self) -> Counter[tuple[str, str]]:
-        if self._writes is None:
-            self._writes = Counter()
-        return self._writes
-
-    def stop(self, reason: Stop) -> None:
-        self.stopped = self.stopped or reason
-        if interrupt := self.interrupt:
-            self.interrupt = None
-            interrupt()
+    began: float
+    last_ended: float
+    observer: events.Observer | None
+    recalled: Sized
+    current: Run | None = None
+    stopped_at: float = math.inf  # When its job was told to stop.
+    running: asyncio.Future[None] = field(init=False)
 
 
 class Execution:
@@ -135,14 +58,12 @@ class Execution:
         self.outcomes: list[Outcome] = []
         self.ended_at: list[float] = []  # Of each outcome, on the monotonic clock.
         self.recorded = 0
-        self.current: Run | None = None
         self.renewed_at = claim.asked_at
         self.halted = False
         self.crashed = False
-        self.close_windows_until = 0.0
+        self.close_windows_until: list[float] = []
         self._clock = -math.inf, 0.0
         self._turn_ends = engine.monotonic() + _LONGEST_TURN
-        self._observer = events.observer()
         self._new_context = relay.blank_context().copy
         self._start_by = min(self.head.permits_until or math.inf, self.head.expires or math.inf)
 
@@ -150,24 +71,29 @@ class Execution:
     def lease_has_lapsed(self) -> bool:
         return self.engine.monotonic() > self.renewed_at + _TRUSTED_LEASE
 
-    def resume(self) -> asyncio.Future[None]:
+    def start(self, recalled: Sized) -> Strand:
         """Run jobs until none is left, or none may start."""
-        executor = self.engine.executor
-        return executor.run_async(self._run_async()) if self.definition.is_async else executor.run(self._run)
+        executor, now = self.engine.executor, self.engine.monotonic()
+        strand = Strand(now, now, events.observer(), recalled)
+        if self.definition.is_async:
+            strand.running = executor.run_async(self._run_async(strand))
+        else:
+            strand.running = executor.run(partial(self._run, strand))
+        return strand
 
-    def _run(self) -> None:
-        while run := self._next():
+    def _run(self, strand: Strand) -> None:
+        while run := self._next(strand):
             # Each job has a context of its own, so that nothing it sets reaches the next.
             self._new_context().run(self._call, run)
 
-    async def _run_async(self) -> None:
+    async def _run_async(self, strand: Strand) -> None:
         loop = asyncio.get_running_loop()
-        while run := self._next():
+        while run := self._next(strand):
             task = loop.create_task(self._await(run), context=self._new_context())
             run.interrupt = partial(loop.call_soon_threadsafe, task.cancel)
             with suppress(asyncio.CancelledError):
                 await task
-            if self.current is run:  # Cancelled before its first step.
+            if strand.current is run:  # Cancelled before its first step.
                 self._ended(run, self.outcome_of_stop(run))
 
     def _call(self, run: Run) -> None:
@@ -188,7 +114,7 @@ class Execution:
             else:
                 self._returned(run, value)
 
-    def _next(self) -> Run | None:
+    def _next(self, strand: Strand) -> Run | None:
         engine = self.engine
         began = engine.monotonic()
         started = self._time_at(began)
@@ -196,10 +122,10 @@ class Execution:
         if late or engine.stopping or started >= self._start_by:
             self.halted = True
         unrecorded = self.recorded < len(self.ended_at)
-        if self.halted or (unrecorded and began - self.ended_at[self.recorded] > LONGEST_UNRECORDED):
+        if self.halted or strand.recalled or (unrecorded and began - self.ended_at[self.recorded] > LONGEST_UNRECORDED):
             return None
         try:
-            self.current = run = Run(self, self.todo.popleft(), began, started)
+            strand.current = run = Run(self, strand, self.todo.popleft(), began, started)
         except IndexError:
             return None
         return run
@@ -212,8 +138,8 @@ class Execution:
 
     def _begin(self, run: Run) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         CURRENT.set(run)
-        if self._observer:
-            self._observer.began(run)
+        if observer := run.strand.observer:
+            observer.began(run)
         try:
             return self.definition.signature.decode(run.item.args)
         except BaseException as error:
@@ -252,7 +178,7 @@ class Execution:
             return
         if snooze.window:
             self.halted = True
-            self.close_windows_until = self.engine.now() + delay
+            self.close_windows_until.append(self.engine.now() + delay)
         self._ended(run, self._outcome(run, "snooze", delay=delay))
 
     def outcome_of_stop(self, run: Run) -> Outcome:
@@ -290,11 +216,13 @@ class Execution:
         return Outcome(run.item.position, kind, run.started, self.engine.now(), None, error, delay, run.reported)
 
     def _ended(self, run: Run, outcome: Outcome, error: BaseException | None = None) -> None:
-        if self._observer:
-            self._observer.ended(run, outcome)
+        strand = run.strand
+        if strand.observer:
+            strand.observer.ended(run, outcome)
         if (after_run := self.engine.tuning.after_run) and after_run(self.claim.span.job_id(outcome.position), error):
             self.crashed = self.halted = True
         else:
             self.outcomes.append(outcome)
-            self.ended_at.append(self.engine.monotonic())
-        self.current = None
+            strand.last_ended = self.engine.monotonic()
+            self.ended_at.append(strand.last_ended)
+        strand.current = None

@@ -9,6 +9,7 @@ LIMITS = "limits"
 
 SPANS = "s|"
 SPAN_KEY = r"\As\|[0-9a-f]{24}\|[0-9]{10}\|[0-9]{4}\Z"
+IDEMPOTENCY_KEY = r"i\|[0-9a-f]{12}\|[0-9a-f]{32}"
 BATCHES = "b|"
 MAYBE_DONE = "c|"  # A batch of which a span has ended, as the subject of a wake.
 TOTALS = "t|"

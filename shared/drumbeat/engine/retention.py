@@ -1,5 +1,6 @@
 """Deleting history that has passed its retention."""
 
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
@@ -28,7 +29,7 @@ class _Purge:
     async def add(self, summary: Summary) -> None:
         others = lists.entries(summary.key, summary.head)
         if summary.head.keyed == "key" and (span := await lookup.whole(self.engine, summary)):
-            others += [item.key_row for item in span.items]
+            others += [item.key_row for item in span.items if re.fullmatch(layout.IDEMPOTENCY_KEY, item.key_row)]
         if sum(1 + len(keys) for _, keys in self._spans) + len(others) + 2 > MAX_WRITES:
             await self.flush()
         self._spans.append((summary, others))

@@ -131,7 +131,7 @@ class Head(Struct, frozen=True, omit_defaults=True):
     slots: tuple[str, ...] = ()
     outcomes: tuple[Outcome, ...] = ()  # Checkpointed, and not yet split off.
     cancelling: frozenset[int] = frozenset()
-    progress: Progress | None = None
+    progress: tuple[Progress, ...] = ()
 
     awaited: frozenset[int] = frozenset()
     listed: bool = False

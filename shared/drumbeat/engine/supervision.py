@@ -1,16 +1,21 @@
 """Watching a claimed span from the engine loop: checkpoints, hand-back, the lease, timeouts, cancels."""
 
 import asyncio
+import math
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from drumbeat.engine import aftermath, commit, limits, lookup, transitions
 from drumbeat.engine.admission import Claim
+from drumbeat.engine.capacity import Capacity
 from drumbeat.engine.core import LEASE, Engine, log
-from drumbeat.engine.execution import Execution, Run, Stop
+from drumbeat.engine.crew import Crew
+from drumbeat.engine.execution import Execution
+from drumbeat.engine.load import JobLoad
+from drumbeat.engine.run import Run
 from drumbeat.engine.span import Outcome, Piece, Progress, Span
-from drumbeat.engine.transitions import SECONDS_A_MESSAGE
+from drumbeat.engine.transitions import LONGEST_MESSAGE, SECONDS_A_MESSAGE
 from drumbeat.errors import Unavailable
 
 _LOOK_EVERY = 0.05
@@ -34,7 +39,7 @@ def _size(outcome: Outcome) -> int:
 
 
 class Supervisor:
-    def __init__(self, engine: Engine, claim: Claim) -> None:
+    def __init__(self, engine: Engine, claim: Claim, capacity: Capacity) -> None:
         self.engine = engine
         self.execution = Execution(engine, claim)
         self.span = claim.span
@@ -45,99 +50,103 @@ class Supervisor:
         self.collected = 0
         self.returned: set[int] = set()
         self.pace = claim.span.head.pace
-        self.stopped_at: tuple[Run, float] | None = None
-        self.began = self.resumed_at = self.read_at = self.written_at = engine.monotonic()
+        self.began = self.read_at = self.written_at = engine.monotonic()
         self.wakeup = asyncio.Event()
+        self.crew = Crew(self.execution, capacity, self.wakeup.set)
+        self.load = JobLoad(engine.monotonic, engine.tuning.processor_seconds)
 
     async def run(self) -> bool:
         """False if a test harness lost this worker."""
         self.engine.nudges[self.owner] = self._nudge
         try:
-            await self._watch()
-            if self.execution.crashed:
-                return False
-            await self._finish()
-            return True
+            async with aftermath.running(self.engine, self.span.group):
+                await self._watch()
+                if not self.execution.crashed:
+                    await self._finish()
+            return not self.execution.crashed
         finally:
             del self.engine.nudges[self.owner]
-            self.execution.halted = True
-            self._stop("lost")
+            self._lose()
+            self.crew.disband()
 
     def _nudge(self) -> None:
-        self.read_at = float("-inf")
+        self.read_at = -math.inf
         self.wakeup.set()
 
-    def _resume(self) -> asyncio.Future[None]:
-        self.resumed_at = self.engine.monotonic()
-        running = self.execution.resume()
-        running.add_done_callback(lambda _: self.wakeup.set())
-        return running
-
     async def _watch(self) -> None:
-        execution = self.execution
+        execution, crew = self.execution, self.crew
         self._heed_cancels()
-        running = self._resume()
+        crew.start()
         while True:
             await self._rest()
-            if running.done():
-                running.result()
-                if execution.halted or not execution.todo:
-                    return
-            if self._enforce_stops() or self._is_shut_out(running):
-                if execution.definition.is_async:
-                    await self.engine.executor.recover()
+            crew.drop_ended()
+            if (self._enforce_stops() | self._leave_if_shut_out()) and execution.definition.is_async:
+                await self.engine.executor.recover()
+            if not crew.strands and (execution.halted or not execution.todo):
                 return
-            self._hand_back()
+            self._share_out()
             try:
                 await self._keep_in_touch()
             except Unavailable as error:
                 log.warning("A running job cannot reach storage, and will go on trying: %s", error)
                 await asyncio.sleep(_LOOK_EVERY)
-            if running.done():
-                running = self._resume()
+            crew.drop_ended()
+            if not crew.strands:
+                crew.start()
 
     async def _rest(self) -> None:
         execution = self.execution
-        busy = execution.todo or execution.recorded < len(execution.ended_at) or self.stopped_at
-        pause = _LOOK_EVERY if busy else min(_PROGRESS_EVERY, execution.definition.timeout + 0.01)
+        if execution.todo and self.engine.monotonic() - self.began < _SLOW_JOB:
+            pause = _LOOK_EVERY / 5  # Other places and workers are idle until the first jobs show what kind they are.
+        elif execution.todo or execution.halted or execution.recorded < len(execution.ended_at):
+            pause = _LOOK_EVERY
+        else:
+            pause = min(_PROGRESS_EVERY, execution.definition.timeout + 0.01)
         timer = asyncio.get_running_loop().call_later(pause, self.wakeup.set)
         await self.wakeup.wait()
         self.wakeup.clear()
         timer.cancel()
 
-    def _stop(self, reason: Stop, run: Run | None = None) -> None:
-        if run := run or self.execution.current:
-            run.stop(reason)
+    def _lose(self) -> None:
+        self.execution.halted = True
+        for run in self.crew.runs:
+            run.stop("lost")
 
     def _enforce_stops(self) -> bool:
-        """True if the current job must be left behind, still running."""
-        execution, now = self.execution, self.engine.monotonic()
+        """True if a job has been left behind, still running."""
+        execution = self.execution
         # A `def` cannot be made to stop, so if it ends well before anyone else has its span, that counts.
         if not self.owned or (execution.lease_has_lapsed and execution.definition.is_async):
-            execution.halted = True
-            self._stop("lost")
-        if (run := execution.current) is None or not run.is_stopped:
-            return False
-        execution.halted = True
-        self._stop("timeout", run)
-        if self.stopped_at is None or self.stopped_at[0] is not run:
-            self.stopped_at = run, now
-        # A cancelled job still counts against its limits, so it is waited for, up to its timeout.
-        patient = run.stopped == "cancelled" and self.owned and now < run.began + execution.definition.timeout
-        if patient or now < self.stopped_at[1] + _GRACE or execution.current is not run:
-            return False
-        self._collect()
-        self.unsettled.setdefault(run.item.position, execution.outcome_of_stop(run))
-        return True
+            self._lose()
+        unruly = [run for run in self.crew.runs if run.is_stopped and self._will_not_stop(run)]
+        for run in unruly:
+            self._collect()
+            self.unsettled.setdefault(run.item.position, execution.outcome_of_stop(run))
+            self.unsettled_since = -math.inf
+            self.crew.drop(run.strand)
+        return bool(unruly)
 
-    def _is_shut_out(self, running: asyncio.Future[None]) -> bool:
+    def _will_not_stop(self, run: Run) -> bool:
+        now, strand = self.engine.monotonic(), run.strand
+        self.execution.halted = True
+        run.stop("timeout")
+        strand.stopped_at = min(strand.stopped_at, now)
+        # A cancelled job still counts against its limits, so it is waited for, up to its timeout.
+        patient = run.stopped == "cancelled" and self.owned and now < run.began + self.execution.definition.timeout
+        return not patient and now >= strand.stopped_at + _GRACE and strand.current is run
+
+    def _leave_if_shut_out(self) -> bool:
         """True if another job has blocked the loop of async jobs, so that none of these can start."""
-        execution, now = self.execution, self.engine.monotonic()
-        last_seen = max([self.resumed_at, *execution.ended_at[-1:]])
-        if running.done() or not execution.definition.is_async or now < last_seen + _SHUT_OUT or execution.current:
+        execution, crew = self.execution, self.crew
+        if not (execution.definition.is_async and crew.strands) or crew.runs:
+            return False
+        if self.engine.monotonic() < max(strand.last_ended for strand in crew.strands) + _SHUT_OUT:
             return False
         execution.halted = True
-        return execution.current is None
+        if crew.runs:
+            return False
+        crew.disband()
+        return True
 
     def _take_back(self, keep: int) -> None:
         todo = self.execution.todo
@@ -145,21 +154,27 @@ class Supervisor:
             while len(todo) > keep:
                 self.returned.add(todo.pop().position)
 
-    def _hand_back(self) -> None:
-        """Keep what fits in about a second of work. The rest is for other workers."""
-        execution, now = self.execution, self.engine.monotonic()
+    def _share_out(self) -> None:
+        """Jobs that wait more than they compute take this process's spare places. The rest go to other workers."""
+        execution, crew, now = self.execution, self.crew, self.engine.monotonic()
         if not execution.todo:
             return
-        run, done, elapsed = execution.current, len(execution.ended_at), now - self.began
-        stuck = run is not None and now - run.began > _SLOW_JOB
+        done, elapsed = len(execution.ended_at), now - self.began
+        too_long = min(max(_SLOW_JOB, 4 * self.pace), SECONDS_A_MESSAGE)
+        stuck = any(now - run.began > too_long for run in crew.runs)
         if stuck:  # It counts for a second more than it has taken, since others like it may follow.
-            self.pace = (elapsed + SECONDS_A_MESSAGE) / (done + 1)
-        elif done:
-            self.pace = (execution.ended_at[done - 1] - self.began) / done
+            self.pace = (crew.seconds_worked + too_long + SECONDS_A_MESSAGE) / (done + 1)
+        elif done and elapsed > _LOOK_EVERY:
+            self.pace = crew.seconds_worked / done
         if execution.halted or self.engine.stopping or stuck:
             self._take_back(0)
-        elif done > 1 and elapsed > 2 * _LOOK_EVERY and len(execution.todo) * self.pace > 1.5 * SECONDS_A_MESSAGE:
-            self._take_back(int(max(0, SECONDS_A_MESSAGE - elapsed) / self.pace))
+            return
+        work = len(execution.todo) * self.pace
+        side_by_side = crew.strands and not self.span.head.slots and self.pace < SECONDS_A_MESSAGE
+        if side_by_side and work > _LOOK_EVERY and self.load.measure():
+            crew.grow(min(len(execution.todo), int(len(crew.strands) * (self.load.headroom - 1))))
+        if done and work > LONGEST_MESSAGE * (width := max(1, len(crew.strands))):
+            self._take_back(int(width * max(0, SECONDS_A_MESSAGE - elapsed) / self.pace))
 
     def _collect(self) -> None:
         execution = self.execution
@@ -169,9 +184,8 @@ class Supervisor:
         self.unsettled = {o.position: o for o in execution.outcomes[self.collected : ended]} | self.unsettled
         self.collected = ended
 
-    def _progress(self) -> Progress | None:
-        run = self.execution.current
-        return run.reported if run else None
+    def _progress(self) -> tuple[Progress, ...]:
+        return tuple(run.reported for run in self.crew.runs if run.reported)
 
     async def _keep_in_touch(self) -> None:
         execution, now = self.execution, self.engine.monotonic()
@@ -179,7 +193,7 @@ class Supervisor:
             return
         unrecorded = execution.recorded < len(execution.ended_at)
         overdue = bool(self.unsettled) and now - self.unsettled_since > _INLINE_SECONDS
-        news = self._progress() not in (None, self.span.head.progress) and now - self.written_at >= _PROGRESS_EVERY / 2
+        news = self._progress() not in ((), self.span.head.progress) and now - self.written_at >= _PROGRESS_EVERY / 2
         if (
             (unrecorded and now - execution.ended_at[execution.recorded] >= _CHECKPOINT_AFTER)
             or self.returned
@@ -197,9 +211,9 @@ class Supervisor:
     async def _write(self, inline: bool) -> None:
         engine, execution, asked_at = self.engine, self.execution, self.engine.monotonic()
         collected, progress = self.collected, self._progress()
-        if until := execution.close_windows_until:
-            await limits.close(engine, limits.closable(execution.claim.limits), until)
-            execution.close_windows_until = 0
+        if asked := execution.close_windows_until[:]:
+            await limits.close(engine, limits.closable(execution.claim.limits), max(asked))
+            del execution.close_windows_until[: len(asked)]
 
         def decide(span: Span) -> list[Piece]:
             if span.head.owner != self.owner:
@@ -210,10 +224,13 @@ class Supervisor:
                 return [Piece(replace(head, outcomes=tuple(self.unsettled.values())), span.items)]
             return transitions.settled(Span(span.shard, span.key, head, span.items), self.unsettled, self.returned, now)
 
-        result = await commit.change(engine, self.span, decide)
+        def recorded() -> None:
+            execution.recorded = collected
+
+        result = await commit.change(engine, self.span, decide, recorded)
         if result.fresh and result.fresh.head.owner == self.owner:
             execution.renewed_at = asked_at
-        execution.recorded = collected
+        recorded()
         self.read_at = self.written_at = asked_at
         if not inline:
             self.unsettled, self.returned = {}, set()
@@ -224,8 +241,7 @@ class Supervisor:
     def _adopt(self, fresh: Span | None) -> None:
         if fresh is None or fresh.head.owner != self.owner:
             self.owned = False
-            self.execution.halted = True
-            self._stop("lost")
+            self._lose()
         else:
             self.span = fresh
             self._heed_cancels()
@@ -233,14 +249,14 @@ class Supervisor:
     def _heed_cancels(self) -> None:
         if cancelling := self.span.head.cancelling:
             self._take_back(0)
-            if (run := self.execution.current) and run.item.position in cancelling:
-                run.stop("cancelled")
+            for run in self.crew.runs:
+                if run.item.position in cancelling:
+                    run.stop("cancelled")
 
     async def _finish(self) -> None:
         execution = self.execution
         if done := len(execution.ended_at):
-            self.pace = (execution.ended_at[done - 1] - self.began) / done
-            self.engine.paces[execution.definition.name] = self.pace
+            self.pace = self.engine.paces[execution.definition.name] = self.crew.seconds_worked / done
         self._take_back(0)
         self._collect()
         while self.owned:

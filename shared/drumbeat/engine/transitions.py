@@ -8,6 +8,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from itertools import pairwise
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -19,8 +20,9 @@ from drumbeat.options import PRIORITIES, State
 
 K = TypeVar("K", bound=Hashable)
 
-MOST_PIECES = 32
+MOST_PIECES = 28  # With their list entries, they fit one transaction.
 SECONDS_A_MESSAGE = 1.0
+LONGEST_MESSAGE = 1.5 * SECONDS_A_MESSAGE
 LOSSES_TO_SUSPECT = 2
 _LOSSES_TO_FAIL = LOSSES_TO_SUSPECT + 3
 _MOST_ERRORS = 25
@@ -46,8 +48,19 @@ def cut(items: list[Item], pieces: int) -> list[list[Item]]:
     return [items[n * len(items) // pieces : (n + 1) * len(items) // pieces] for n in range(pieces)]
 
 
+def tapered(items: list[Item], pieces: int) -> list[list[Item]]:
+    """The first is about three times the last. So workers turn over at different times, and finish together."""
+    pieces = min(pieces, len(items))
+    ends = [n + round((len(items) - pieces) * n / pieces * (1.5 - n / pieces / 2)) for n in range(1, pieces + 1)]
+    return [items[start:end] for start, end in pairwise([0, *ends])]
+
+
 def jobs_a_message(pace: float) -> int:
     return max(1, round(SECONDS_A_MESSAGE / max(pace, 1e-6)))
+
+
+def jobs_to_claim(items: list[Item], pace: float) -> int:
+    return len(items) if len(items) * pace <= LONGEST_MESSAGE else jobs_a_message(pace)
 
 
 def unchanged(span: Span, items: list[Item]) -> list[Piece]:
@@ -74,7 +87,7 @@ def _at_rest(head: Head, **changes: object) -> Head:
         slots=(),
         outcomes=(),
         cancelling=frozenset(),
-        progress=None,
+        progress=(),
     )
     return replace(rest, **changes) if changes else rest
 
@@ -93,7 +106,7 @@ def waiting(head: Head, items: list[Item], now: float) -> Piece:
 def spread(head: Head, items: list[Item], now: float, most: int = MOST_PIECES, thinly: bool = False) -> list[Piece]:
     """Queued as messages of about a second's work each, so that slow jobs reach every worker."""
     pieces = len(items) if thinly else math.ceil(len(items) / jobs_a_message(head.pace))
-    return [waiting(head, part, now) for part in cut(items, min(pieces, most, MOST_PIECES))]
+    return [waiting(head, part, now) for part in tapered(items, min(pieces, most, MOST_PIECES))]
 
 
 def parked(head: Head, items: list[Item], gate: str, reason: str) -> Piece:

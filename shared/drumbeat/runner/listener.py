@@ -5,7 +5,6 @@ import base64
 import logging
 import math
 import random
-import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any
@@ -14,7 +13,7 @@ from azure.functions.queue import QueueMessage
 
 from drumbeat.errors import Unavailable
 from drumbeat.host_json import HostJson
-from drumbeat.runner.load import JobLoad
+from drumbeat.runner.appetite import Appetite
 from drumbeat.runner.shift import Shift
 from drumbeat.runner.slots import Slots
 from drumbeat.storage.ports import Message, Storage
@@ -24,7 +23,6 @@ INVISIBLE_FOR = 600
 _RENEW_AFTER = 300
 _RENEW_AGAIN_AFTER = 30
 _SHORTEST_PAUSE = 0.1
-_LONGEST_GIVING_WAY = 1.0
 
 QueueFunction = Callable[[QueueMessage], Coroutine[Any, Any, None]]
 
@@ -60,7 +58,7 @@ class Listener:
         self._shift = shift
         self._slots = slots
         self._rank = rank
-        self._load = JobLoad()
+        self._appetite = Appetite()
         self._in_hand = 0
         self._one_ended = asyncio.Event()
         self._found_nothing = False
@@ -75,12 +73,13 @@ class Listener:
         pauses = back_off(self._rules.max_polling_interval)
         async with asyncio.TaskGroup() as tasks:
             while not self._shift.ended:
-                after_a_lull = self._in_hand <= 2
-                messages = await self._slots.fill(self._receive, self._rules.batch_size, self._rank)
+                messages = await self._slots.fill(self._receive, await self._room(), self._rank)
+                if self.idle:
+                    self._appetite.forget()
                 self._in_hand += len(messages)
                 self._found_nothing = not messages
                 for message in messages:
-                    tasks.create_task(self._process(message))
+                    self._appetite.took(tasks.create_task(self._process(message)))
                 if not messages:
                     await self._shift.rest(next(pauses))
                     continue
@@ -88,16 +87,10 @@ class Listener:
                 while self._in_hand > self._rules.new_batch_threshold:
                     self._one_ended.clear()
                     await self._one_ended.wait()
-                await self._give_way(after_a_lull)
 
-    async def _give_way(self, after_a_lull: bool) -> None:
-        """While its jobs fill this process's one core, more messages would only wait here and not reach another."""
-        until = time.monotonic() + _LONGEST_GIVING_WAY
-        if after_a_lull and self._in_hand > 2:
-            self._load = JobLoad()
-            await asyncio.sleep(JobLoad.PERIOD)  # The first jobs show what kind they are.
-        while self._rank and self._in_hand > 2 and self._load.is_high() and time.monotonic() < until:
-            await asyncio.sleep(JobLoad.PERIOD)
+    async def _room(self) -> int:
+        most = self._rules.batch_size
+        return await self._appetite.room(most) if self._rank else most  # High priority never gives way.
 
     async def _receive(self, count: int) -> list[Message]:
         if self._shift.ended:

@@ -48,6 +48,7 @@ class Worker:
         if concurrency:
             batch_size = min(concurrency, MAX_BATCH)
             self._rules = replace(self._rules, batch_size=batch_size, new_batch_threshold=concurrency)
+            jobs.host.allow(concurrency, in_all=True)
         if burst:
             polling = min(self._rules.max_polling_interval, _BURST_POLLING)
             self._rules = replace(self._rules, max_polling_interval=polling)

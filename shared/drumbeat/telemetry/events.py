@@ -12,7 +12,7 @@ from drumbeat.telemetry.metrics import Instruments, instruments
 if TYPE_CHECKING:
     from opentelemetry import trace
 
-    from drumbeat.engine.execution import Run
+    from drumbeat.engine.run import Run
     from drumbeat.engine.span import Error, Item, Outcome, Span
     from drumbeat.engine.tick import Report
 
@@ -25,7 +25,7 @@ _traced: set[tuple[str, ...]] = set()
 
 
 class Observer:
-    """Traces and times the runs of one claimed span, which come one at a time."""
+    """Traces and times the runs of one strand, which come one at a time."""
 
     def __init__(self, tracer: "trace.Tracer | None", meters: Instruments | None) -> None:
         self._tracer = tracer

@@ -11,7 +11,7 @@ from drumbeat.telemetry.logs import ids_of
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer, TracerProvider
 
-    from drumbeat.engine.execution import Run
+    from drumbeat.engine.run import Run
     from drumbeat.engine.span import Outcome
 
 
