@@ -62,6 +62,9 @@ class Host:
     async def busy(self, queues: Collection[str]) -> bool:
         return await on_engine(outlook.is_busy(self._app.engine, queues))
 
+    def is_running_jobs(self) -> bool:
+        return bool(self._app.engine.nudges)
+
     def stop(self) -> None:
         """Start no more jobs. Those that are running finish, and the rest are handed back."""
         self._app.engine.stopping = True

@@ -13,6 +13,7 @@ from drumbeat.host_json import HostJson
 from drumbeat.runner.appetite import Appetite
 from drumbeat.runner.listener import Listener
 from drumbeat.runner.shift import Shift
+from drumbeat.runner.siblings import Siblings
 from drumbeat.runner.slots import Slots
 from drumbeat.runner.timer import Timer
 from drumbeat.storage.memory import MemoryStorage
@@ -61,7 +62,7 @@ class Bench:
 
     def listen(self, queue="work", rank=0):
         storage = RetryingStorage(self.storage)
-        listener = Listener(storage, queue, self._function, self._rules, self.shift, self._slots, rank)
+        listener = Listener(storage, queue, self._function, self._rules, self.shift, self._slots, rank=rank)
         self._listening.append(asyncio.create_task(listener.listen()))
 
     async def stop_after(self, seconds):
@@ -205,7 +206,7 @@ async def test_shared_slots_cap_all_queues_and_go_to_the_higher_priority():
     bench.listen("high", rank=0)
     await bench.stop_after(10)
     assert bench.most_running == 2
-    assert bench.bodies == ["low"] + ["high"] * 6 + ["low"] * 5
+    assert bench.bodies == ["low"] * 2 + ["high"] * 6 + ["low"] * 4
 
 
 @on_a_jumping_clock
@@ -215,7 +216,7 @@ async def test_an_idle_higher_priority_leaves_every_slot_to_a_lower_one():
     bench.listen("high", rank=0)
     bench.listen("low", rank=2)
     await bench.stop_after(2.5)
-    assert [at for at, _ in bench.calls] == pytest.approx([0, 0, 1, 1, 2, 2], abs=0.05)
+    assert [at for at, _ in bench.calls] == [0, 0, 1, 1, 2, 2]
 
 
 @pytest.mark.parametrize(
@@ -245,16 +246,16 @@ async def test_the_timer_ticks_at_once_and_then_on_the_minute(first, expected):
     assert ticks == pytest.approx(expected)
 
 
-def using(share):
+def using(share, when_full=lambda: None):
     """With one message in hand, which never ends."""
-    appetite = Appetite(lambda: (0, share * now()))
-    appetite.took(asyncio.Future())
+    appetite = Appetite(lambda: True, when_full, lambda: (0, share * now()))
+    appetite.took([asyncio.Future()])
     return appetite
 
 
 @on_a_jumping_clock
 async def test_a_process_whose_jobs_wait_fetches_whole_batches():
-    assert await Appetite().room(4) == 1  # Nothing is known yet.
+    assert await Appetite(lambda: False, lambda: None).room(4) == 1  # Nothing is known yet.
     assert await using(0.01).room(4) == 4 and now() < 0.1
 
 
@@ -263,10 +264,23 @@ async def test_a_process_whose_jobs_hold_the_gil_takes_another_message_when_one_
     monkeypatch.setattr("sys.getswitchinterval", lambda: 0)  # So every timer counts as late.
     appetite = using(1)
     assert await appetite.room(4) == 1 and 2 < now() < 2.1
-    appetite.took(asyncio.create_task(asyncio.sleep(0.5)))
+    appetite.took([asyncio.create_task(asyncio.sleep(0.5))])
     assert await appetite.room(4) == 1 and 2.5 < now() < 2.7
 
 
 @on_a_jumping_clock
 async def test_jobs_that_compute_outside_the_gil_hold_back_no_message_for_long():
     assert await using(1).room(4) == 1 and now() < 0.3
+
+
+@on_a_jumping_clock
+async def test_a_full_process_cuts_short_its_siblings_pause_on_that_queue(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 1000 + now())
+    monkeypatch.setattr("sys.getswitchinterval", lambda: 0)
+    shift = Shift(Siblings())
+    full = asyncio.create_task(using(1, lambda: shift.call_siblings("busy")).room(4))
+    await shift.rest_unless_called("busy", 1)
+    assert now() == pytest.approx(0.1)
+    await shift.rest_unless_called("quiet", 1)
+    assert now() == pytest.approx(1.1)
+    await full

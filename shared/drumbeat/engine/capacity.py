@@ -14,31 +14,30 @@ class Capacity:
     def __init__(self, size: int) -> None:
         self._spare = size
         self._lent = 0
-        # Borrowers watch this from their own threads, and stop after their current job.
-        self.wanted: deque[asyncio.Future[None]] = deque()
+        self._turns: deque[asyncio.Future[None]] = deque()
+        # Borrowers watch this from their own threads. One that takes a recall from it stops.
+        self.recalls: deque[None] = deque()
 
     async def take(self) -> bool:
-        """False if the places stay lent. With none lent there is always one: the host knows its own limit best."""
-        if self._spare > 0 or not self._lent:
-            self._spare -= 1
-            return True
-        self.wanted.append(turn := asyncio.get_running_loop().create_future())
+        """False if the places stay lent."""
+        self._turns.append(turn := asyncio.get_running_loop().create_future())
+        self._serve()
         try:
-            await asyncio.wait([turn], timeout=_PATIENCE)
+            if not turn.done():
+                await asyncio.wait([turn], timeout=_PATIENCE)
         except BaseException:
             if turn.done():
                 self.release()
             raise
         finally:
-            with suppress(ValueError):
-                self.wanted.remove(turn)
+            if not turn.done():
+                self._turns.remove(turn)
+                self._serve()
         return turn.done()
 
     def release(self) -> None:
         self._spare += 1
-        while self.wanted and (self._spare > 0 or not self._lent):
-            self._spare -= 1
-            self.wanted.popleft().set_result(None)
+        self._serve()
 
     def borrow(self, most: int) -> int:
         count = max(0, min(most, self._spare))
@@ -49,3 +48,13 @@ class Capacity:
     def give_back(self) -> None:
         self._lent -= 1
         self.release()
+
+    def _serve(self) -> None:
+        # With none lent there is always a place: the host knows its own limit best.
+        while self._turns and (self._spare > 0 or not self._lent):
+            self._spare -= 1
+            self._turns.popleft().set_result(None)
+        self.recalls.extend([None] * (len(self._turns) - len(self.recalls)))
+        with suppress(IndexError):
+            while len(self.recalls) > len(self._turns):
+                self.recalls.pop()

@@ -15,6 +15,8 @@ class Crew:
         self._capacity = capacity
         self._on_end = on_end
         self._worked = 0.0  # By strands that have gone.
+        self._has_place = True
+        self._faulty: Strand | None = None
         self.strands: list[Strand] = []
 
     @property
@@ -27,28 +29,43 @@ class Crew:
         return self._worked + sum(strand.last_ended - strand.began for strand in self.strands)
 
     def start(self) -> None:
-        self._add(self._execution.start(recalled=()))
+        self._add(self._execution.start())
 
-    def grow(self, most: int) -> None:
-        for _ in range(self._capacity.borrow(min(most, _MOST_STRANDS - len(self.strands)))):
-            self._add(self._execution.start(recalled=self._capacity.wanted))
+    def grow(self, width: int) -> None:
+        wanted = min(min(width, _MOST_STRANDS) - len(self.strands), len(self._execution.todo))
+        for _ in range(self._capacity.borrow(wanted)):
+            self._add(self._execution.start(self._capacity.recalls))
 
-    def drop_ended(self) -> None:
-        for strand in [strand for strand in self.strands if strand.running.done()]:
-            self.drop(strand)
-            strand.running.result()
+    def raise_fault(self) -> None:
+        """One in Drumbeat's own code: what a job raises is its outcome."""
+        if self._faulty:
+            self._faulty.running.result()
 
     def drop(self, strand: Strand) -> None:
         self.strands.remove(strand)
         self._worked += strand.last_ended - strand.began
         if self.strands:
-            self.strands[0].recalled = ()
+            self.strands[0].recalls = None
             self._capacity.give_back()
 
     def disband(self) -> None:
         while self.strands:
             self.drop(self.strands[-1])
 
+    def leave(self) -> None:
+        """No more jobs will run, so even the span's own place is free."""
+        self.disband()
+        if self._has_place:
+            self._has_place = False
+            self._capacity.release()
+
     def _add(self, strand: Strand) -> None:
-        strand.running.add_done_callback(lambda _: self._on_end())
+        strand.running.add_done_callback(lambda _: self._ended(strand))
         self.strands.append(strand)
+
+    def _ended(self, strand: Strand) -> None:
+        if strand in self.strands:
+            self.drop(strand)
+            if strand.running.cancelled() or strand.running.exception():
+                self._faulty = strand
+            self._on_end()

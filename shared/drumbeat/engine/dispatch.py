@@ -27,23 +27,13 @@ async def handle(engine: Engine, queue: str, priority: str, body: bytes, capacit
     if engine.stopping:
         await messages.send(engine, queue, priority, message)
     elif isinstance(message, messages.RunSpan):
-        await _take_place(engine, message, (queue, priority), capacity or Capacity(1))
+        await _run_chain(engine, await _read(engine, message), (queue, priority), capacity or Capacity(1))
     elif await messages.arrive(engine, queue, message):
         if isinstance(message, messages.OpenGate):
             await gates.try_opening(engine, message.gate)
         else:
             await schedules.fire_due(engine)
     await fold_own(engine)
-
-
-async def _take_place(engine: Engine, message: messages.RunSpan, lane: gates.Lane, capacity: Capacity) -> None:
-    if not await capacity.take():  # Long jobs hold them all, and another worker may be free.
-        await messages.send(engine, *lane, message)
-        return
-    try:
-        await _run_chain(engine, await _read(engine, message), lane, capacity)
-    finally:
-        capacity.release()
 
 
 async def _read(engine: Engine, message: messages.RunSpan) -> Span | None:
@@ -76,7 +66,15 @@ async def _run_chain(engine: Engine, span: Span | None, lane: gates.Lane, capaci
 
 async def _run(engine: Engine, span: Span, lane: gates.Lane, capacity: Capacity, until: float) -> Span | None:
     """Returns the span that is next in line for the slot that this one held, if any."""
-    claim = await admit(engine, span)
+    if not await capacity.take():  # Long jobs hold every place, and another worker may have one.
+        await messages.wake_worker(engine, span)
+        return None
+    claim = None
+    try:
+        claim = await admit(engine, span)
+    finally:
+        if claim is None:  # Otherwise the place is its supervisor's to release.
+            capacity.release()
     if claim is None or not await Supervisor(engine, claim, capacity).run():
         return None
     head = claim.span.head

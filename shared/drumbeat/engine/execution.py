@@ -8,7 +8,6 @@ import asyncio
 import math
 import traceback
 from collections import deque
-from collections.abc import Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -37,15 +36,22 @@ _TRACEBACK_BYTES = 7000
 
 @dataclass(slots=True, eq=False)
 class Strand:
-    """A thread, or a task, that takes a span's jobs in turn. It stops early if `recalled` has anything in it."""
+    """A thread, or a task, that takes a span's jobs in turn. In a borrowed place it heeds `recalls`."""
 
     began: float
     last_ended: float
     observer: events.Observer | None
-    recalled: Sized
+    recalls: deque[None] | None
     current: Run | None = None
     stopped_at: float = math.inf  # When its job was told to stop.
     running: asyncio.Future[None] = field(init=False)
+
+    def takes_recall(self) -> bool:
+        with suppress(IndexError):
+            if recalls := self.recalls:
+                recalls.pop()
+                return True
+        return False
 
 
 class Execution:
@@ -71,10 +77,10 @@ class Execution:
     def lease_has_lapsed(self) -> bool:
         return self.engine.monotonic() > self.renewed_at + _TRUSTED_LEASE
 
-    def start(self, recalled: Sized) -> Strand:
+    def start(self, recalls: deque[None] | None = None) -> Strand:
         """Run jobs until none is left, or none may start."""
         executor, now = self.engine.executor, self.engine.monotonic()
-        strand = Strand(now, now, events.observer(), recalled)
+        strand = Strand(now, now, events.observer(), recalls)
         if self.definition.is_async:
             strand.running = executor.run_async(self._run_async(strand))
         else:
@@ -122,7 +128,9 @@ class Execution:
         if late or engine.stopping or started >= self._start_by:
             self.halted = True
         unrecorded = self.recorded < len(self.ended_at)
-        if self.halted or strand.recalled or (unrecorded and began - self.ended_at[self.recorded] > LONGEST_UNRECORDED):
+        if self.halted or (unrecorded and began - self.ended_at[self.recorded] > LONGEST_UNRECORDED):
+            return None
+        if strand.recalls and strand.takes_recall():
             return None
         try:
             strand.current = run = Run(self, strand, self.todo.popleft(), began, started)

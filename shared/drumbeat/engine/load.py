@@ -6,7 +6,7 @@ from collections.abc import Callable
 PERIOD = 0.03
 _MEMORY = 0.3
 # Short of the whole, since other processes take turns on the core too.
-_FULL = 0.5
+_FULL = 0.75
 
 
 def processor_seconds() -> tuple[float, float]:

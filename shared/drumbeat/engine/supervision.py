@@ -21,6 +21,7 @@ from drumbeat.errors import Unavailable
 _LOOK_EVERY = 0.05
 _CHECKPOINT_AFTER = 0.15
 _SLOW_JOB = 0.3
+_SHARE_TO_BORROW = 0.6  # Of the processor's headroom, whose first readings are rough.
 _PROGRESS_EVERY = 0.5
 _REREAD_EVERY = 2.0
 _RENEW_EVERY = LEASE / 4
@@ -53,6 +54,7 @@ class Supervisor:
         self.began = self.read_at = self.written_at = engine.monotonic()
         self.wakeup = asyncio.Event()
         self.crew = Crew(self.execution, capacity, self.wakeup.set)
+        self.widest = 1  # The strands that the processor has room for.
         self.load = JobLoad(engine.monotonic, engine.tuning.processor_seconds)
 
     async def run(self) -> bool:
@@ -61,13 +63,14 @@ class Supervisor:
         try:
             async with aftermath.running(self.engine, self.span.group):
                 await self._watch()
+                self.crew.leave()
                 if not self.execution.crashed:
                     await self._finish()
             return not self.execution.crashed
         finally:
             del self.engine.nudges[self.owner]
             self._lose()
-            self.crew.disband()
+            self.crew.leave()
 
     def _nudge(self) -> None:
         self.read_at = -math.inf
@@ -79,7 +82,7 @@ class Supervisor:
         crew.start()
         while True:
             await self._rest()
-            crew.drop_ended()
+            crew.raise_fault()
             if (self._enforce_stops() | self._leave_if_shut_out()) and execution.definition.is_async:
                 await self.engine.executor.recover()
             if not crew.strands and (execution.halted or not execution.todo):
@@ -90,8 +93,7 @@ class Supervisor:
             except Unavailable as error:
                 log.warning("A running job cannot reach storage, and will go on trying: %s", error)
                 await asyncio.sleep(_LOOK_EVERY)
-            crew.drop_ended()
-            if not crew.strands:
+            if not crew.strands and execution.todo and not execution.halted:
                 crew.start()
 
     async def _rest(self) -> None:
@@ -170,9 +172,10 @@ class Supervisor:
             self._take_back(0)
             return
         work = len(execution.todo) * self.pace
-        side_by_side = crew.strands and not self.span.head.slots and self.pace < SECONDS_A_MESSAGE
-        if side_by_side and work > _LOOK_EVERY and self.load.measure():
-            crew.grow(min(len(execution.todo), int(len(crew.strands) * (self.load.headroom - 1))))
+        if crew.strands and not self.span.head.slots and self.pace < SECONDS_A_MESSAGE and work > _LOOK_EVERY / 5:
+            if self.load.measure():
+                self.widest = int(len(crew.strands) * self.load.headroom * _SHARE_TO_BORROW)
+            crew.grow(self.widest)
         if done and work > LONGEST_MESSAGE * (width := max(1, len(crew.strands))):
             self._take_back(int(width * max(0, SECONDS_A_MESSAGE - elapsed) / self.pace))
 

@@ -48,6 +48,7 @@ class Listener:
         rules: HostJson,
         shift: Shift,
         slots: Slots,
+        appetite: Appetite | None = None,
         rank: int = 0,
     ) -> None:
         self._name = queue_name
@@ -58,7 +59,7 @@ class Listener:
         self._shift = shift
         self._slots = slots
         self._rank = rank
-        self._appetite = Appetite()
+        self._appetite = appetite
         self._in_hand = 0
         self._one_ended = asyncio.Event()
         self._found_nothing = False
@@ -70,27 +71,23 @@ class Listener:
 
     async def listen(self) -> None:
         """Return once the shift has ended and every message in hand is settled."""
-        pauses = back_off(self._rules.max_polling_interval)
+        pauses, appetite = back_off(self._rules.max_polling_interval), self._appetite
         async with asyncio.TaskGroup() as tasks:
             while not self._shift.ended:
-                messages = await self._slots.fill(self._receive, await self._room(), self._rank)
-                if self.idle:
-                    self._appetite.forget()
+                room = await appetite.room(self._rules.batch_size) if appetite else self._rules.batch_size
+                messages = await self._slots.fill(self._receive, room, self._rank)
+                handlings = [tasks.create_task(self._process(message)) for message in messages]
+                if appetite:
+                    appetite.took(handlings, after_a_lull=self.idle)
                 self._in_hand += len(messages)
                 self._found_nothing = not messages
-                for message in messages:
-                    self._appetite.took(tasks.create_task(self._process(message)))
                 if not messages:
-                    await self._shift.rest(next(pauses))
+                    await self._shift.rest_unless_called(self._name, next(pauses))
                     continue
                 pauses = back_off(self._rules.max_polling_interval)
                 while self._in_hand > self._rules.new_batch_threshold:
                     self._one_ended.clear()
                     await self._one_ended.wait()
-
-    async def _room(self) -> int:
-        most = self._rules.batch_size
-        return await self._appetite.room(most) if self._rank else most  # High priority never gives way.
 
     async def _receive(self, count: int) -> list[Message]:
         if self._shift.ended:

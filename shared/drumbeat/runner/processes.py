@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 
 from drumbeat import local
@@ -17,6 +17,7 @@ from drumbeat.app import App
 from drumbeat.errors import ConfigurationError, DrumbeatError
 from drumbeat.runner.loading import load_app
 from drumbeat.runner.logs import configure_logs
+from drumbeat.runner.siblings import Siblings
 from drumbeat.runner.signals import on_stop_signal
 from drumbeat.runner.worker import Worker
 
@@ -34,6 +35,7 @@ class WorkerOptions:
     concurrency: int | None = None
     queues: Sequence[str] = ()
     log_level: str = "INFO"
+    siblings: Siblings | None = None
 
     def load(self) -> App:
         return load_app(self.app)
@@ -45,7 +47,7 @@ class WorkerOptions:
                 "DRUMBEAT_MODE=local keeps jobs inside the process that enqueues them, "
                 "so a worker would never see any. Unset it."
             )
-        return Worker(jobs, burst=self.burst, concurrency=self.concurrency, queues=self.queues)
+        return Worker(jobs, burst=self.burst, concurrency=self.concurrency, queues=self.queues, siblings=self.siblings)
 
 
 def run_here(options: WorkerOptions) -> None:
@@ -60,6 +62,7 @@ def run_children(options: WorkerOptions, count: int) -> None:
     jobs = options.load()
     options.worker(jobs)  # Mistakes are reported once, from here.
     _ = jobs.engine
+    options = replace(options, siblings=Siblings())
     children: list[Child] = []
     stopping = threading.Event()
     on_stop_signal(stopping.set, abort=lambda: kill_all(children))

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from drumbeat.errors import Unavailable
+from drumbeat.runner.siblings import HEEDED_FOR, Siblings
 
 R = TypeVar("R")
 
@@ -20,7 +21,8 @@ log = logging.getLogger(__name__)
 class Shift:
     """One run of a worker, from its start to its stop. It belongs to one event loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, siblings: Siblings | None = None) -> None:
+        self._siblings = siblings
         self._ended = asyncio.Event()
         self._quiet_until = -math.inf
         self._complained = False
@@ -37,6 +39,16 @@ class Shift:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._ended.wait()
+
+    def call_siblings(self, queue: str) -> None:
+        if self._siblings:
+            self._siblings.call(queue)
+
+    async def rest_unless_called(self, queue: str, seconds: float) -> None:
+        while self._siblings and seconds > HEEDED_FOR:
+            await self.rest(HEEDED_FOR)
+            seconds = 0 if self.ended or self._siblings.are_calling(queue) else seconds - HEEDED_FOR
+        await self.rest(seconds)
 
     async def insist(self, request: Callable[[], Awaitable[R]]) -> R | None:
         """Repeat a request until storage answers. None if the shift ends first."""

@@ -6,14 +6,17 @@ import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from drumbeat.app import App
 from drumbeat.azure.triggers import Triggers
 from drumbeat.bridge import ENGINE_THREAD
 from drumbeat.errors import ConfigurationError
 from drumbeat.host_json import MAX_BATCH
+from drumbeat.runner.appetite import Appetite
 from drumbeat.runner.listener import Listener, back_off
 from drumbeat.runner.shift import Shift
+from drumbeat.runner.siblings import Siblings
 from drumbeat.runner.slots import Slots
 from drumbeat.runner.timer import Timer
 
@@ -31,7 +34,13 @@ class Worker:
     """
 
     def __init__(
-        self, jobs: App, *, burst: bool = False, concurrency: int | None = None, queues: Sequence[str] = ()
+        self,
+        jobs: App,
+        *,
+        burst: bool = False,
+        concurrency: int | None = None,
+        queues: Sequence[str] = (),
+        siblings: Siblings | None = None,
     ) -> None:
         known = dict.fromkeys(lane.queue for lane in jobs.host.lanes)
         if unknown := [queue for queue in queues if queue not in known]:
@@ -44,7 +53,7 @@ class Worker:
         self._triggers = Triggers(jobs)
         self._rules = self._triggers.host_json
         self._slots = Slots(concurrency or sys.maxsize)
-        self._shift = Shift()
+        self._shift = Shift(siblings)
         if concurrency:
             batch_size = min(concurrency, MAX_BATCH)
             self._rules = replace(self._rules, batch_size=batch_size, new_batch_threshold=concurrency)
@@ -75,6 +84,7 @@ class Worker:
                 self._rules,
                 self._shift,
                 self._slots,
+                None if lane.priority == "high" else self._appetite(lane.name),
                 _RANKS[lane.priority],
             )
             for lane, function in sorted(self._triggers.queues, key=lambda pair: _RANKS[pair[0].priority])
@@ -91,6 +101,9 @@ class Worker:
         await asyncio.wait(tasks)
         await asyncio.gather(*tasks)
         log.info("Worker stopped.")
+
+    def _appetite(self, queue: str) -> Appetite:
+        return Appetite(self._jobs.host.is_running_jobs, partial(self._shift.call_siblings, queue))
 
     async def _end_when_drained(self, timer: Timer, listeners: list[Listener]) -> None:
         pauses = back_off(1)
