@@ -9,6 +9,8 @@ from drumbeat.engine import load
 
 _LONG = 2.0  # A message that has run longer is not about to make room.
 _LONGEST_CLAIM = 0.2
+_LONGEST_BUSY = 0.5
+_GLIMPSE = 0.002
 _PUNCTUAL_TIMERS = 5
 
 
@@ -51,6 +53,10 @@ class Appetite:
                 self._when_full()
             on_time = await self._wakes_on_time(load.PERIOD if headroom else load.PERIOD / 4)
             punctual = punctual + 1 if headroom and on_time else 0
+        # Storage's own work can fill the core too, as when a producer here is filling a batch.
+        until = self._now() + _LONGEST_BUSY
+        while self._began and self._now() < until and not await self._wakes_on_time(_GLIMPSE):
+            pass
         return min(most, room)
 
     def _headroom(self) -> float:
