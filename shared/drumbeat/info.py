@@ -118,7 +118,7 @@ def describe(catalog: Catalog, span: Span, item: Item) -> JobInfo:
         scheduled_for=_moment(head.scheduled_for),
         queue=head.queue,
         priority=head.priority,
-        tenant=head.tenant,
+        tenant=head.tenant_of(item),
         user=context.user,
         correlation_id=context.correlation_id,
         key=context.key,

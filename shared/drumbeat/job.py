@@ -106,9 +106,9 @@ class Sender(Generic[P, R]):
     async def _send(self, encoded: bytes) -> Handle[R]:
         with self._sending() as sending:
             request = self._template(current_job(), sending.traceparent).request(encoded)
-            job, created = await on_engine(enqueue(self.app.engine, request))
+            job, created, span = await on_engine(enqueue(self.app.engine, request))
             sending.stored("job_id", job)
-        return Handle(self.app, job, created, layout.span_key(job.group, 0) if created else "")
+        return Handle(self.app, job, created, span)
 
     async def _fill(
         self, items: Items[R], then: "Sender[[str], Any] | None", producer: JobContext | None = None

@@ -47,6 +47,10 @@ def meanwhile(work, *args):
         working.result(PATIENCE)
 
 
+class Killed(BaseException):
+    """Nothing in the engine catches it."""
+
+
 class Hold:
     """A job calls it, and stays there until the test lets go."""
 

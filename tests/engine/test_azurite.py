@@ -73,7 +73,7 @@ def test_case_lost_reply(jobs, proxy, kind, step):
 
 
 def test_a_lone_job_costs_five_requests_on_the_wire(jobs, double, proxy):
-    double.using(tenant="warm-up").enqueue(0)
+    double.using(expires=3600).enqueue(0)
     work(jobs)
     jobs.engine.monotonic = lambda: 0.0  # Or a slow machine would read the pauses again.
     lane = next(lane for lane in jobs.host.lanes if lane.priority == "normal")
@@ -144,7 +144,7 @@ def test_the_blocking_form_works_after_a_fork(jobs, double, azure_env):
     assert child.exitcode == 0
     double.enqueue(3)
     work(jobs)
-    assert [handle.result(0) for handle in jobs.find()] == [6, 4, 2] and double.runs == [1, 3]
+    assert sorted(handle.result(0) for handle in jobs.find()) == [2, 4, 6] and double.runs == [1, 3]
 
 
 @forks

@@ -73,7 +73,7 @@ def test_a_tick_costs_the_same_however_many_wait(gate):
             if gate == "pause":
                 jobs.pause(job=job)
             sender = job.using(after=job.using(delay=DAY).enqueue() if gate == "after" else None)
-            sender.enqueue_many(job.using(tenant=str(n)).call() for n in range(waiting))  # A span each.
+            sender.enqueue_many(job.using(expires=DAY * 30 + n).call() for n in range(waiting))  # A span each.
             if gate != "backlog":
                 h.drain()
 

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from drumbeat.storage.memory import Faults
-from tests.engine.support import MINUTE, run, tick, work
+from tests.engine.support import MINUTE, Killed, run, tick, work
 
 
 @pytest.fixture
@@ -56,10 +56,6 @@ def test_the_tick_repairs_the_oldest_of_many_unlisted_rows_first(jobs, h, double
     assert states[0] == "succeeded" and set(states[80:]) == {"queued"}
 
 
-class Killed(BaseException):
-    """Nothing in the engine catches it."""
-
-
 @pytest.mark.parametrize("unique", [True, False])
 def test_a_key_is_not_stuck_on_a_write_that_lands_late_from_a_process_that_then_dies(jobs, h, unique):
     job = jobs.job(name="job", unique=unique)(lambda: 1).using(key=None if unique else "order-1")
@@ -78,3 +74,30 @@ def test_a_key_is_not_stuck_on_a_write_that_lands_late_from_a_process_that_then_
     handle = job.enqueue()
     h.advance(2 * MINUTE)
     assert (handle.created, handle.result(0)) == (False, 1)
+
+
+@pytest.mark.parametrize("unique", [True, False])
+def test_keyed_calls_in_a_loop_share_a_row_and_a_message_in_each_shard(jobs, h, unique):
+    h.engine.tuning.clock_runs = True
+    job = jobs.job(name="job", unique=unique)(lambda n: 2 * n)
+
+    def enqueue(n):
+        return job.using(key=None if unique else f"order-{n}").enqueue(n)
+
+    handles = [enqueue(n) for n in range(100)]
+    assert h.requests["queue.send"] == 8 and h.requests.total() <= (208 if unique else 110)
+    again = [enqueue(n) for n in range(100)]
+    assert again == handles and not any(handle.created for handle in again)
+    work(jobs)
+    assert [handle.result(0) for handle in handles] == [2 * n for n in range(100)] and jobs.find().count() == 100
+
+
+def test_lost_replies_add_no_keyed_job_twice(jobs, h):
+    h.engine.tuning.clock_runs = True
+    job = jobs.job(name="job")(lambda n: 2 * n)
+    h.storage.faults = Faults(Random(1), lost_replies=0.2)
+    handles = [job.using(key=str(n)).enqueue(n) for n in range(100)]
+    h.storage.faults = Faults()
+    work(jobs)
+    assert all(handle.created for handle in handles) and jobs.find().count() == 100
+    assert [handle.result(0) for handle in handles] == [2 * n for n in range(100)]

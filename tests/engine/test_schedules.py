@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from drumbeat import App, ConfigurationError, NotFound, Permanent, Retry, current_job
 from drumbeat.engine import schedules
 from drumbeat.testing import harness
-from tests.engine.support import DAY, HOUR, MINUTE, START, elapsed, join, nothing_stored, run, tick, work
+from tests.engine.support import DAY, HOUR, MINUTE, START, Killed, elapsed, join, nothing_stored, run, tick, work
 
 
 def app_with(fired, **options):
@@ -185,10 +185,6 @@ def test_case_two_leaders(writes_before_death):
             h.outage(MINUTE if minute < 59 else 30)
         work(*apps)
     assert sorted(fired) == at(*range(60, 3601, 60))
-
-
-class Killed(BaseException):
-    """Nothing in the engine catches it."""
 
 
 def test_case_seconds_field(jobs):

@@ -25,6 +25,9 @@ class Users:
     def seconds(self):
         return self.random.choice([0, 0, 0, 0.02, 0.1, 0.4, 2, 20])
 
+    def some_tenant(self):
+        return self.random.choice([*TENANTS, None])
+
     async def act(self, process, action):
         with suppress(Unavailable):
             await getattr(self, action)(process, process.jobs)
@@ -63,8 +66,21 @@ class Users:
     async def stream(self, process, jobs):
         job = self.random.choice([jobs.plain, jobs.plain, jobs.once])
         for _ in range(12):
-            await self.send(job, self.subject(), self.random.choice([0, 0, 0.4]), 0)
+            await self.send(job, self.subject(), self.random.choice([0, 0, 0.4]), 0, tenant=self.some_tenant())
             await asyncio.sleep(self.random.choice([0, 0, 0.03]))
+
+    async def keyed_streams(self, process, jobs):
+        async def stream():
+            for _ in range(6):
+                await self.keyed(process, jobs, 40) if keyed else await self.unique(process, jobs, 6)
+
+        keyed = self.random.random() < 0.5
+        await asyncio.gather(*(stream() for _ in range(4)), return_exceptions=True)
+
+    async def tenants(self, process, jobs):
+        job = self.random.choice([jobs.plain, jobs.windowed])
+        calls = [self.send(job, self.subject(), 0, 0, tenant=self.some_tenant()) for _ in range(8)]
+        await asyncio.gather(*calls, return_exceptions=True)
 
     async def slow(self, process, jobs):
         await self.send(jobs.plain, self.subject(), self.random.choice([70, TIMEOUT + 20]), 0, retry=Retry(2, 1))
@@ -72,16 +88,16 @@ class Users:
     async def once(self, process, jobs):
         await self.send(jobs.once, self.subject(), self.seconds(), 0)
 
-    async def unique(self, process, jobs):
-        subject, asked = self.random.randrange(2), self.world.now
+    async def unique(self, process, jobs, subjects=2):
+        subject, asked = self.random.randrange(subjects), self.world.now
         handle = await self.send(jobs.unique, subject, **self.random.choice([{}, {}, {"priority": "high"}]))
         self.seen.unique_requests.append(Note(subject=subject, asked=asked, job=handle.id))
 
     async def unique_batch(self, process, jobs):
         await self.fill(jobs.unique, [{"subject": self.random.randrange(6)} for _ in range(6)], jobs)
 
-    async def keyed(self, process, jobs):
-        key = self.random.randrange(3)
+    async def keyed(self, process, jobs, keys=3):
+        key = self.random.randrange(keys)
         handle = await self.send(jobs.once, -1 - key, 0, 0, key=f"order-{key}")
         self.seen.keyed.setdefault(key, set()).add(handle.id)
 
@@ -199,7 +215,7 @@ class Users:
 
 
 ACTIONS = [
-    *("lone", "crowd", "stream", "slow", "once", "unique", "unique_batch", "keyed", "chained"),
-    *("batch", "uneven_batch", "windowed", "snooze", "limited", "produce", "killer"),
+    *("lone", "crowd", "stream", "slow", "once", "unique", "unique_batch", "keyed", "keyed_streams", "chained"),
+    *("tenants", "batch", "uneven_batch", "windowed", "snooze", "limited", "produce", "killer"),
     *("add", "put", "read", "invalidate", "schedule", "cancel", "retry", "steer_batch", "pause"),
 ]

@@ -57,7 +57,9 @@ def decorator(
     def declare(function: Callable[..., Any]) -> CachedFunction[..., Any]:
         plain = declaring.define(app.catalog, function, function, options | {"unique": True})
         signature = RefreshSignature(function, plain.name)
-        definition = dataclasses.replace(plain, function=_refreshing(function, plain.is_async), signature=signature)
+        definition = dataclasses.replace(
+            plain, function=_refreshing(function, plain.is_async), signature=signature, is_cached=True
+        )
         job: Declared[..., Any] = (AsyncJob if plain.is_async else Job)(app, definition, function)
         app.register(job, options)
         policy = Policy(job.name, fresh_for, kept_for, patience)

@@ -94,7 +94,7 @@ class CachedFunction(Generic[P, R]):
     @dual
     async def refresh(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
         """Ask for a run that begins after now, however fresh the value is. Until it ends, reads get the old one."""
-        job, created = await on_engine(enqueue(self._app.engine, self._wanted(args, kwargs).request()))
+        job, created, _ = await on_engine(enqueue(self._app.engine, self._wanted(args, kwargs).request()))
         return Handle(self._app, job, created)
 
     @dual

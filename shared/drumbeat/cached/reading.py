@@ -143,7 +143,7 @@ async def _add_refresh(engine: Engine, request: Request, row: Entity | None) -> 
     await engine.storage.sync_clock()
     now, seat = engine.now(), keys.SEATS[0]
     target = Target(engine, engine.ids.group(now), now)
-    piece = transitions.waiting(target.head(request.options), [Item(0, request.args, key_row=key, seat=seat)], now)
+    piece = transitions.waiting(target.head(request.options, now), [Item(0, request.args, key_row=key, seat=seat)], now)
     guard = keys.take_seat(key, row, seat, JobId(target.group, shard, 0))
     return bool(await target.insert(shard, [piece], {0: guard}))
 

@@ -44,8 +44,13 @@ class _Admission:
             if head.sent:  # Its message came early, by this clock.
                 await messages.wake_worker(engine, span, head.due - now)
             return []
-        if pause := await pauses.holding(engine, head):
-            return [transitions.parked(head, span.items, pauses.gate(pause), f"{pause[0]} {pause[1]!r} to resume")]
+        if held := await pauses.holding(engine, head, span.items):
+            return [
+                transitions.parked(head, items, pauses.gate(pause), f"{pause[0]} {pause[1]!r} to resume")
+                if pause
+                else transitions.waiting(head, items, now)
+                for pause, items in held.items()
+            ]
         if head.format > layout.FORMAT:
             return [transitions.unreadable(head, span.items, f"It is stored in the later format {head.format}.", now)]
         if (definition := engine.catalog.jobs.get(head.name)) is None:
@@ -126,20 +131,22 @@ async def _by_limits(
     """The jobs by the limits that they are under, or by why that cannot be told."""
     rules = limits.rules_of(engine.catalog, definition)
     by_argument = any(rule.by in definition.parameters for _, rule in rules)
+    may_differ = by_argument or (head.mixed and any(rule.by == "tenant" for _, rule in rules))
     known: dict[str, tuple[Limit, ...]] = {}
 
     def limits_of(item: Item) -> tuple[Limit, ...] | str:
         try:
             arguments = definition.signature.arguments(item.args) if by_argument else {}
-            values = repr([limits.by_value(rule, head, arguments)[1] for _, rule in rules])
+            tenant = head.tenant_of(item)
+            values = repr([limits.by_value(rule, tenant, arguments)[1] for _, rule in rules])
             if values not in known:
-                known[values] = tuple(limits.limit_for(name, rule, head, arguments) for name, rule in rules)
+                known[values] = tuple(limits.limit_for(name, rule, tenant, arguments) for name, rule in rules)
             return known[values]
         except BaseException as error:
             return f"Its limits cannot be worked out: {type(error).__name__}: {error}"[:500]
 
     def grouped() -> dict[tuple[Limit, ...] | str, list[Item]]:
-        return transitions.group_by(items, limits_of) if by_argument else {limits_of(items[0]): items}
+        return transitions.group_by(items, limits_of) if may_differ else {limits_of(items[0]): items}
 
     calls_users_code = by_argument or any(callable(rule.limit) for _, rule in rules)
     return await engine.executor.run(grouped) if calls_users_code else grouped()

@@ -105,7 +105,7 @@ class Browse:
     async def count(self) -> int:
         if self._wanted.looks_inside:
             return sum([len(match.items) async for match in self.matches()])
-        return sum([summary.size async for summaries in self._pages() for summary in summaries])
+        return sum([await search.count_by_heads(self._engine, self._wanted, some) async for some in self._pages()])
 
     def _unseen(self, match: Match) -> Match | None:
         if self._start is None or self._start.position is None or match.span.key != self._start.key:

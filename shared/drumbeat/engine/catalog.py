@@ -77,6 +77,7 @@ class Definition:
     unique: bool
     windows: tuple[str, ...]
     max_running: MaxRunning | None
+    is_cached: bool = False
 
 
 @dataclass

@@ -107,8 +107,8 @@ def _needs_lists(pieces: Sequence[tuple[Piece, bytes | None]]) -> bool:
     """A young span that only goes from queued to running to succeeded stays off the lists: plain requests do."""
     head = pieces[0][0].head
     fresh = head.state in ("queued", "running") and not (head.gate or head.begun)
-    # An insert can land too late for the tick to find it. If it held a key, later calls would wait on it for ever.
-    always = head.listed or head.batch or bool(head.keyed)
+    # An insert can land too late for the tick to find it, so another run of its key must not wait on it unlisted.
+    always = head.listed or head.batch or bool(head.keyed and head.awaited)
     return always or len(pieces) > 1 or not (fresh or head.state == "succeeded")
 
 

@@ -1,14 +1,15 @@
 """Turning requests into spans."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drumbeat.engine import commit, keys, layout, lookup, transitions
+from drumbeat.engine import commit, keys, layout, lookup, tenants, transitions
 from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import OVERLAP, Engine
@@ -39,6 +40,11 @@ def _block(position: int) -> int:
     return MOST_JOBS // FIRST_SPANS - 1 + position // MOST_JOBS
 
 
+def _is_late(group: str, landed: float) -> bool:
+    """Whether the tick's search for unlisted spans may have passed the group before a row of it landed."""
+    return landed - made_at(group) > OVERLAP / 2
+
+
 class _Draft(NamedTuple):
     head: Head
     item: Item
@@ -55,13 +61,15 @@ class Target:
     batch: bool = False
     listed: bool = False
     fence: str = ""  # A row that must exist in each shard written to.
+    expects_new_keys: bool = False
+    gives_up_at: float = math.inf  # On the monotonic clock, if races for keys are still being lost.
 
     def shard_of(self, position: int) -> int:
         return (home_shard(self.group) + _block(position)) % len(SHARDS)
 
-    def head(self, options: Options) -> Head:
+    def head(self, options: Options, now: float) -> Head:
         due = max(options.at, self.origin + options.delay)
-        now = self.engine.now()
+        definition = self.engine.catalog.jobs.get(options.name)
         # A job has its whole expiry to wait in, though its batch or its occurrence began long ago.
         waits_from = due if options.spacing else max(due, now)
         return Head(
@@ -81,7 +89,8 @@ class Target:
             step=options.spacing,
             after=options.after,
             awaits=options.after,
-            listed=self.listed,
+            # A cached read sees only that a refresh is on its way, so it could not tell that one had been missed.
+            listed=self.listed or bool(definition and definition.is_cached),
         )
 
     async def insert(self, shard: int, pieces: Sequence[Piece], guards: commit.Guards) -> list[Span]:
@@ -91,8 +100,7 @@ class Target:
             raise Superseded("Another run of this producer has taken over its batch.")
         if not (result.complete or guards):
             raise Unavailable("Storage refused a new row for no reason that it shows.")
-        if self.engine.now() - made_at(self.group) > OVERLAP / 2:
-            # It landed so late that the tick's search for unlisted spans may have passed its key.
+        if _is_late(self.group, self.engine.now()):
             for span in result.written:
                 await commit.change(self.engine, span, transitions.listed)
         return result.written
@@ -102,7 +110,8 @@ async def store(target: Target, requests: Mapping[int, Request]) -> dict[int, An
     """Store requests, given by position. Answers for the keyed ones: the others are all created."""
     plain: dict[tuple[Options, int], list[Item]] = defaultdict(list)
     keyed: dict[int, list[_Draft]] = defaultdict(list)
-    heads = {options: target.head(options) for options in dict.fromkeys(r.options for r in requests.values())}
+    now = target.engine.now()
+    heads = {options: target.head(options, now) for options in dict.fromkeys(r.options for r in requests.values())}
     for position, request in requests.items():
         key_row = await _key_row_in_use(target.engine, request) if request.former_key_rows else request.key_row
         item = Item(position, request.args, request.context, key_row)
@@ -110,11 +119,12 @@ async def store(target: Target, requests: Mapping[int, Request]) -> dict[int, An
             keyed[home_shard(key_row)].append(_Draft(heads[request.options], item, request.identity))
         else:
             plain[request.options, _block(position)].append(item)
+    blocks: dict[int, list[Piece]] = defaultdict(list)
+    for (options, block), items in plain.items():
+        blocks[block].append(transitions.waiting(heads[options], items, now))
     pieces: dict[int, list[Piece]] = defaultdict(list)
-    for (options, _), items in plain.items():
-        pieces[target.shard_of(items[0].position)].append(
-            transitions.waiting(heads[options], items, target.engine.now())
-        )
+    for in_block in blocks.values():
+        pieces[target.shard_of(in_block[0].items[0].position)] += tenants.pooled(in_block)
     answers: dict[int, Answer] = {}
 
     async def store_in(shard: int) -> None:
@@ -172,9 +182,11 @@ async def _store_keyed(target: Target, shard: int, drafts: list[_Draft]) -> dict
             duplicates.append((draft, first))
     answers: dict[int, Answer] = {}
     for conflicts in count(1):
-        await _Round(target, shard, answers).run(list(todo.values()))
+        await _Round(target, shard, answers).run(list(todo.values()), read=conflicts > 1 or not target.expects_new_keys)
         if not (todo := {key: draft for key, draft in todo.items() if draft.item.position not in answers}):
             break
+        if conflicts > 2 and target.engine.monotonic() > target.gives_up_at:
+            raise Unavailable("Storage keeps refusing to record a job's key. Enqueue it again.")
         await target.engine.back_off(conflicts)
     for draft, first in duplicates:
         answer = answers[first.item.position]
@@ -195,21 +207,37 @@ class _Round:
         self.guards: dict[int, Write] = {}
         self.merges: dict[str, tuple[Span, dict[JobId, _Draft]]] = {}
 
-    async def run(self, drafts: list[_Draft]) -> None:
+    async def run(self, drafts: list[_Draft], read: bool) -> None:
         engine = self.target.engine
-        wanted = (draft.item.key_row for draft in drafts)
+        wanted = (draft.item.key_row for draft in drafts if read)
         rows = await get_many(engine.table, layout.partition(self.shard), wanted, keys.HOLDER_COLUMNS)
-        unique = (rows.get(draft.item.key_row) for draft in drafts if draft.head.keyed == "unique")
-        spans = await lookup.locate_all(engine, (job for row in unique for job in keys.holders(row).values()))
+        holders = (
+            job
+            for draft in drafts
+            if (row := rows.get(draft.item.key_row))
+            for job in keys.holders(row).values()
+            if draft.head.keyed == "unique" or _is_late(job.group, row.timestamp)
+        )
+        spans = await lookup.locate_all(engine, holders)
+        if await self._list_the_late(spans.values()):
+            return
         for draft in drafts:
             self._place(draft, rows.get(draft.item.key_row), spans)
         await each(self.merges.values(), lambda merge: self._hasten(*merge))
         if self.new:
-            pieces = [transitions.waiting(head, items, engine.now()) for head, items in self.new.items()]
+            now = engine.now()
+            pieces = tenants.pooled(transitions.waiting(head, items, now) for head, items in self.new.items())
             for span in await self.target.insert(self.shard, pieces, self.guards):
                 group = span.group
                 for item in span.items:
                     self.answers[item.position] = Accepted(JobId(group, self.shard, item.position), True)
+
+    async def _list_the_late(self, spans: Iterable[Span]) -> bool:
+        """No call may be merged into a job that the tick has missed, as when its enqueuer stalled and then died."""
+        engine = self.target.engine
+        late = {span.key: span for span in spans if transitions.listed(span) and _is_late(span.group, engine.now())}
+        await each(late.values(), lambda span: commit.change(engine, span, transitions.listed))
+        return bool(late)
 
     def _place(self, draft: _Draft, row: Entity | None, spans: dict[JobId, Span]) -> None:
         head, item = draft.head, draft.item

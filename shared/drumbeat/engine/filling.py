@@ -212,7 +212,7 @@ class Filler:
             async for span in lookup.scan_spans(self._engine, shard, prefix, past(prefix)):
                 head, items = span.head, [item for item in span.items if item.position not in self._taken]
                 self._taken.update(item.position for item in items)
-                self._already_in.update(self._identity(head.name, head.tenant, item.args) for item in items)
+                self._already_in.update(self._identity(head.name, head.tenant_of(item), item.args) for item in items)
                 self._shards.add(shard)
 
         if earlier:

@@ -60,6 +60,7 @@ class IdMaker:
     def __init__(self, random: Random) -> None:
         self._random = random
         self._last_time = 0.0
+        self._first_home = random.choice(SHARDS)
 
     def token(self) -> str:
         return f"{self._random.getrandbits(64):016x}"
@@ -67,4 +68,6 @@ class IdMaker:
     def group(self, now: float) -> str:
         # Groups made within one tick of the clock still sort in the order that they were made.
         self._last_time = self._last_time + 2e-6 if 0 <= self._last_time - now < 1 else now
-        return newest_first(self._last_time) + self.token()[:10]
+        # For a second a process's groups have one home, so that their writes can share transactions.
+        home = (self._first_home + int(now)) % len(SHARDS)
+        return f"{newest_first(self._last_time)}{self.token()[:9]}{home}"

@@ -13,7 +13,7 @@ from drumbeat.engine.catalog import Catalog, Definition
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import digest
-from drumbeat.engine.span import Head, Time
+from drumbeat.engine.span import Time
 from drumbeat.errors import brief
 from drumbeat.options import MaxRunning, Window, check_count
 from drumbeat.storage.ports import MAX_PAGE, Condition, Refused, Write
@@ -102,15 +102,15 @@ def fingerprint(engine: Engine) -> str:
     return str(engine.parts[key])
 
 
-def by_value(rule: Window | MaxRunning, head: Head, arguments: dict[str, Any]) -> tuple[Any, str]:
+def by_value(rule: Window | MaxRunning, tenant: str | None, arguments: dict[str, Any]) -> tuple[Any, str]:
     """The value that divides a limit, and the text by which equal values are known."""
-    value: Any = (rule.by == "tenant" and head.tenant) or arguments.get(rule.by or "")
+    value: Any = (rule.by == "tenant" and tenant) or arguments.get(rule.by or "")
     return value, str(value.get_secret_value() if hasattr(value, "get_secret_value") else value)
 
 
-def limit_for(name: str, rule: Window | MaxRunning, head: Head, arguments: dict[str, Any]) -> Limit:
+def limit_for(name: str, rule: Window | MaxRunning, tenant: str | None, arguments: dict[str, Any]) -> Limit:
     """This may call a user's function, so it is not for the engine loop."""
-    value, text = by_value(rule, head, arguments)
+    value, text = by_value(rule, tenant, arguments)
     size = rule.limit(value) if callable(rule.limit) else rule.limit
     check_count(size, f"the limit of {name}", least=0)
     per = seconds(rule.per, "per") if isinstance(rule, Window) else 0

@@ -5,19 +5,20 @@ are added to its row, whose message is on its way already.
 """
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple
 
-from drumbeat.engine import commit, lookup, transitions
+from msgspec.structs import replace
+
+from drumbeat.engine import commit, lookup, packing, tenants
 from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.core import Engine
-from drumbeat.engine.enqueue import Accepted, Answer, Target, check_awaited, store
+from drumbeat.engine.enqueue import Accepted, Target, check_awaited, store
 from drumbeat.engine.ids import JobId
-from drumbeat.engine.span import Item, Piece, Span
-from drumbeat.errors import Unavailable
-
-R = TypeVar("R")
+from drumbeat.engine.span import FIRST_SPANS, MOST_KEYED_JOBS, Piece, Span
+from drumbeat.errors import Conflict, Unavailable
 
 # How long a new span takes more jobs. The host waits as long after finding its queue empty.
 OPEN_FOR = 0.1
@@ -29,83 +30,120 @@ _MOST_OPEN_JOBS = 200
 _MOST_OPEN_BYTES = 32_000
 
 
-async def enqueue(engine: Engine, request: Request) -> Accepted:
+class Stored(NamedTuple):
+    """`span` is the key of the row that a new job was put in."""
+
+    job: JobId
+    created: bool
+    span: str
+
+
+@dataclass(slots=True)
+class _Group:
+    """Calls with the same options, whatever their tenants, that came close together."""
+
+    id: str
+    made: float
+    next_position: int = 0
+    open_spans: dict[int, Span] = field(default_factory=dict)  # By shard.
+
+
+async def enqueue(engine: Engine, request: Request) -> Stored:
     weight = 1 + len(request.args) // _BYTES_LIKE_A_JOB
-    accepted: Accepted = await _in_time(
-        engine.enqueues.submit(request.options, request, partial(_flush, engine), weight)
-    )
-    return accepted
-
-
-async def _in_time(work: Awaitable[R]) -> R:
+    terms = replace(request.options, tenant=None) if request.options.tenant else request.options
     try:
         async with asyncio.timeout(_DEADLINE):
-            return await work
+            stored: Stored = await engine.enqueues.submit(terms, request, partial(_flush, engine, terms), weight)
     except TimeoutError:
         raise Unavailable(
             f"Storage did not answer within {_DEADLINE:.0f} s, so the job may or may not be stored. "
             "Check that the account can be reached; using(key=...) makes it safe to enqueue again."
         ) from None
-
-
-async def _flush(engine: Engine, requests: list[Request]) -> list[Answer]:
-    """It goes on after its callers have given up, so that a row that lands late still gets to a worker."""
-    await engine.storage.sync_clock()
-    return await _append(engine, requests) or await _insert(engine, requests)
-
-
-def _items(requests: list[Request], first: int) -> list[Item]:
-    return [Item(position, request.args, request.context) for position, request in enumerate(requests, first)]
-
-
-def _has_room(items: list[Item]) -> bool:
-    return len(items) <= _MOST_OPEN_JOBS and sum(len(item.args) for item in items) <= _MOST_OPEN_BYTES
-
-
-def _open_spans(engine: Engine) -> dict[Options, Span]:
-    """Oldest first."""
-    spans: dict[Options, Span] = engine.parts.setdefault("open spans", {})
-    while spans and not is_open(spans[oldest := next(iter(spans))], engine.now()):
-        del spans[oldest]
-    return spans
+    return stored
 
 
 def is_open(span: Span, now: float) -> bool:
     return 0 <= now - span.head.enqueued < OPEN_FOR and span.head.state == "queued" and not span.head.listed
 
 
-async def _insert(engine: Engine, requests: list[Request]) -> list[Answer]:
-    options = requests[0].options
-    await check_awaited(engine, options)
+async def _flush(engine: Engine, terms: Options, requests: list[Request]) -> list[Stored | Conflict]:
+    """It goes on after its callers have given up, so that a row that lands late still gets to a worker."""
+    await engine.storage.sync_clock()
+    await check_awaited(engine, terms)
+    now, group = engine.now(), _group_for(engine, terms, len(requests))
+    placed = dict(enumerate(requests, group.next_position))
+    group.next_position += len(requests)
+    # Idempotency keys are mostly new. While this job's have been, reading them first would be a waste.
+    all_new: set[str] = engine.parts.setdefault("jobs whose keys were new", set())
+    target = _OpenTarget(
+        engine,
+        group.id,
+        now,
+        expects_new_keys=terms.keyed == "key" and terms.name in all_new,
+        gives_up_at=engine.monotonic() + _DEADLINE,
+        open_spans=group.open_spans,
+    )
+    answers = await store(target, placed)
+    if terms.keyed == "key":
+        were_new = all(isinstance(answer, Accepted) and answer.created for answer in answers.values())
+        (all_new.add if were_new else all_new.discard)(terms.name)
+
+    def stored(position: int) -> Stored | Conflict:
+        answer = answers.get(position) or Accepted(JobId(group.id, target.shard_of(position), position), True)
+        return answer if isinstance(answer, Conflict) else Stored(*answer, target.rows.get(position, ""))
+
+    return [stored(position) for position in placed]
+
+
+def _group_for(engine: Engine, terms: Options, count: int) -> _Group:
+    groups: dict[Options, _Group] = engine.parts.setdefault("open groups", {})  # Oldest first.
     now = engine.now()
-    target = Target(engine, engine.ids.group(now), now)
-    shard, answers = target.shard_of(0), {}
-    if options.keyed:
-        answers = await _in_time(store(target, dict(enumerate(requests))))
-    else:
-        piece = transitions.waiting(target.head(options), _items(requests, 0), now)
-        written = await target.insert(shard, [piece], {})
-        # Under a harness no time passes, and a test should not depend on how fast it runs.
-        if engine.tuning.clock_runs and not options.after and is_open(written[0], engine.now()):
-            _open_spans(engine)[options] = written[0]
-    return [answers.get(n) or Accepted(JobId(target.group, shard, n), True) for n in range(len(requests))]
+    while groups and not 0 <= now - groups[oldest := next(iter(groups))].made < OPEN_FOR:
+        del groups[oldest]
+    group = groups.get(terms)
+    if group is None or not group.open_spans or group.next_position + count > FIRST_SPANS:
+        groups.pop(terms, None)
+        group = groups[terms] = _Group(engine.ids.group(now), now)
+    return group
 
 
-async def _append(engine: Engine, requests: list[Request]) -> list[Answer]:
-    """No answers if there is no open span, or a worker has claimed it."""
-    options = requests[0].options
-    span = _open_spans(engine).pop(options, None)
-    if span is None or not is_open(span, engine.now()):
-        return []
-    added = _items(requests, len(span.items))
-    if not _has_room(items := span.items + added):
-        return []
-    result = await commit.commit(engine, span, [Piece(span.head, items)])
-    if result.complete:
-        _open_spans(engine)[options] = result.written[0]
-    elif not (result.fresh and result.fresh.item(added[0].position)):
-        # The write may have landed with its reply lost, and the row have split since.
-        whole = result.fresh and not result.fresh.head.listed
-        if whole or not await lookup.locate(engine, span.job_id(added[0].position)):
+@dataclass(frozen=True)
+class _OpenTarget(Target):
+    open_spans: dict[int, Span] = field(default_factory=dict)
+    rows: dict[int, str] = field(default_factory=dict)  # Where each position was put.
+
+    async def insert(self, shard: int, pieces: Sequence[Piece], guards: commit.Guards) -> list[Span]:
+        written = await self._append(shard, pieces, guards)
+        if written is None:
+            written = await super().insert(shard, pieces, guards)
+            # Under a harness no time passes, and a test should not depend on how fast it runs.
+            if written and self.engine.tuning.clock_runs and is_open(written[0], self.engine.now()):
+                self.open_spans[shard] = written[0]
+        self.rows.update((item.position, span.key) for span in written for item in span.items)
+        return written
+
+    async def _append(self, shard: int, pieces: Sequence[Piece], guards: commit.Guards) -> list[Span] | None:
+        """The jobs that were added, which is none if a guard refused. None if they need a row of their own."""
+        engine, span, (head, added, _) = self.engine, self.open_spans.pop(shard, None), pieces[0]
+        if span is None or len(pieces) > 1 or not is_open(span, engine.now()):
+            return None
+        grown = tenants.joined([Piece(span.head, span.items), pieces[0]])
+        if (head.state, head.follows) != ("queued", span.head.follows) or not _has_room(grown):
+            return None
+        result = await commit.commit(engine, span, [grown], guards)
+        if result.complete:
+            self.open_spans[shard] = result.written[0]
+        elif result.fresh and result.fresh.etag == span.etag:
+            self.open_spans[shard] = span
             return []
-    return [Accepted(span.job_id(item.position), True) for item in added]
+        elif not (result.fresh and result.fresh.item(added[0].position)):
+            # The write may have landed with its reply lost, and the row have split since.
+            whole = result.fresh and not result.fresh.head.listed
+            if whole or not await lookup.locate(engine, span.job_id(added[0].position)):
+                return None
+        return [Span(shard, span.key, head, added)]
+
+
+def _has_room(piece: Piece) -> bool:
+    most = MOST_KEYED_JOBS if piece.head.keyed else _MOST_OPEN_JOBS
+    return len(piece.items) <= most and len(packing.encode(piece.items)) <= _MOST_OPEN_BYTES

@@ -8,7 +8,8 @@ from drumbeat.engine import layout
 from drumbeat.engine.core import Engine
 from drumbeat.engine.documents import Document
 from drumbeat.engine.ids import digest
-from drumbeat.engine.span import Head
+from drumbeat.engine.span import Head, Item
+from drumbeat.engine.transitions import group_by
 
 Pause = tuple[str, str]  # "queue", "job" or "tenant", and its name.
 
@@ -44,11 +45,17 @@ async def recent(engine: Engine) -> frozenset[Pause]:
     return await read(engine)
 
 
-async def holding(engine: Engine, head: Head) -> Pause | None:
+async def holding(engine: Engine, head: Head, items: list[Item]) -> dict[Pause | None, list[Item]]:
+    """The jobs by the pause that holds them. Empty if none is held."""
     if not (paused := await recent(engine)):
-        return None
-    jobs = [("job", name) for name in engine.catalog.names_of(head.name)]
-    return next((p for p in [("queue", head.queue), *jobs, ("tenant", head.tenant or "")] if p in paused), None)
+        return {}
+    shared = [("queue", head.queue), *(("job", name) for name in engine.catalog.names_of(head.name))]
+
+    def pause_of(item: Item) -> Pause | None:
+        return next((pause for pause in (*shared, ("tenant", head.tenant_of(item) or "")) if pause in paused), None)
+
+    held = group_by(items, pause_of) if head.mixed else {pause_of(items[0]): items}
+    return held if any(held) else {}
 
 
 async def change(engine: Engine, add: Collection[Pause] = (), remove: Collection[Pause] = ()) -> None:

@@ -46,7 +46,7 @@ class Run(JobContext):
 
     @property
     def tenant(self) -> str | None:
-        return self.execution.head.tenant
+        return self.execution.head.tenant_of(self.item)
 
     @property
     def user(self) -> str | None:

@@ -37,7 +37,7 @@ class Filter:
             (not self.names or head.name in self.names)
             and (not self.states or head.state in self.states)
             and self.queue in (None, head.queue)
-            and self.tenant in (None, head.tenant)
+            and (head.mixed or self.tenant in (None, head.tenant))
             and (self.since is None or head.enqueued >= self.since)
             and (self.until is None or head.enqueued <= self.until)
         )
@@ -51,6 +51,8 @@ class Filter:
         if not self.fits(span.head):
             return []
         items = span.items
+        if self.tenant is not None and span.head.mixed:
+            items = [item for item in items if span.head.tenant_of(item) == self.tenant]
         if self.correlation_id is not None:
             items = [i for i in items if i.context and i.context.correlation_id == self.correlation_id]
         if self.text is not None:
@@ -180,6 +182,13 @@ async def matches(engine: Engine, wanted: Filter, limit: int | None = None) -> A
                 return
 
 
+async def count_by_heads(engine: Engine, wanted: Filter, summaries: list[Summary]) -> int:
+    """For a filter that does not look inside. Only spans of several tenants may have to be read."""
+    mixed = [summary for summary in summaries if summary.head.mixed and wanted.tenant is not None]
+    total = sum(summary.size for summary in summaries) - sum(summary.size for summary in mixed)
+    return total + sum([len(match.items) async for found in load(engine, wanted, mixed) for match in found])
+
+
 async def count(engine: Engine, wanted: Filter, limit: int | None = None) -> int:
     total = 0
     if wanted.looks_inside:
@@ -187,7 +196,7 @@ async def count(engine: Engine, wanted: Filter, limit: int | None = None) -> int
             total += sum(len(match.items) for match in found)
         return total
     async for one in pages(engine, wanted):
-        total += sum(summary.size for summary in one.summaries)
+        total += await count_by_heads(engine, wanted, one.summaries)
         if limit is not None and total >= limit:
             return limit
     return total

@@ -34,6 +34,7 @@ class Context(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     correlation_id: str | None = None
     trace: str | None = None
     key: str | None = None
+    tenant: str | None = None  # Only in a span that is `mixed`.
 
 
 class Error(Struct, frozen=True, array_like=True, gc=False):
@@ -99,6 +100,7 @@ class Head(Struct, frozen=True, omit_defaults=True):
     batch: bool = False
     keyed: Keyed = ""
     tenant: str | None = None
+    mixed: bool = False  # Each job names its own tenant.
     retry: RetryRule | None = None
     expires: Time = 0
     fixed_expiry: bool = False  # Otherwise it moves with each job's due time under spacing.
@@ -148,6 +150,9 @@ class Head(Struct, frozen=True, omit_defaults=True):
     @property
     def is_waiting(self) -> bool:
         return self.state in ("scheduled", "queued")
+
+    def tenant_of(self, item: Item) -> str | None:
+        return item.context.tenant if self.mixed and item.context else self.tenant
 
     def due_of(self, item: Item) -> float:
         return min(self.due + self.step * item.position, _END_OF_9999)

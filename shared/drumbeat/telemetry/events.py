@@ -96,7 +96,7 @@ def _failure(span: "Span", item: "Item", count: int) -> Fields:
         "job_id": str(span.job_id(item.position)),
         "attempt": error.attempt if error else head.attempts,
         "job": head.name,
-        "tenant": head.tenant,
+        "tenant": head.tenant_of(item),
         "correlation_id": item.context.correlation_id if item.context else None,
         "queue": head.queue,
         "batch_id": span.group if head.batch else None,
