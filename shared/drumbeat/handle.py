@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 
 from drumbeat.bridge import dual, on_engine
-from drumbeat.engine import control, lookup
+from drumbeat.engine import control, watching
 from drumbeat.engine.catalog import Catalog
 from drumbeat.engine.ids import JobId
 from drumbeat.engine.polling import poll, time_limit, timed_out
@@ -53,7 +53,7 @@ class Handle(Generic[R]):
         return hash(self._job)
 
     async def _read(self) -> tuple[Span, Item]:
-        span = await lookup.require(self._app.engine, self._job, self._seen_in)
+        span = await watching.read(self._app.engine, self._job, self._seen_in)
         self._seen_in = span.key
         item = span.item(self._job.position)
         assert item

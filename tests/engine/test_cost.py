@@ -101,3 +101,14 @@ def test_a_start_costs_the_same_however_many_wait_at_the_window(shape, few, many
 
     (few, _), (many, rows_read) = windows_with(few), windows_with(many)
     assert many.total() <= 1.25 * few.total() and rows_read <= 50 * 12
+
+
+async def test_the_handles_of_one_span_share_reads(double, h):
+    handles = await asyncio.gather(*(double.enqueue.aio(n) for n in range(100)))
+    before = h.requests.total()
+    assert {info.state for info in await asyncio.gather(*(handle.info.aio() for handle in handles))} == {"queued"}
+    sharing = h.requests.total() - before
+    await h.drain.aio()
+    before = h.requests.total()
+    assert [await handle.result.aio(0) for handle in handles] == list(range(0, 200, 2))
+    assert sharing < 100 and h.requests.total() - before <= h.requests["queue.send"]

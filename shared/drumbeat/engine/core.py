@@ -13,7 +13,7 @@ from drumbeat.engine import load
 from drumbeat.engine.catalog import Catalog
 from drumbeat.engine.concurrency import GroupCommit
 from drumbeat.engine.ids import IdMaker, JobId
-from drumbeat.engine.span import FIRST_SPANS, MOST_JOBS
+from drumbeat.engine.span import FIRST_SPANS, MOST_JOBS, Span
 from drumbeat.engine.threads import THREADS, Executor
 from drumbeat.errors import Unavailable
 from drumbeat.storage.names import Names
@@ -72,6 +72,7 @@ class Engine:
         self.enqueues: GroupCommit[Any, Any] = GroupCommit(capacity=FIRST_SPANS)
         self.transactions: GroupCommit[Any, Any] = GroupCommit(capacity=30)
         self.batch_checks: GroupCommit[None, None] = GroupCommit(capacity=float("inf"))
+        self.span_reads: GroupCommit[None, Span | None] = GroupCommit(capacity=float("inf"))
         self.limit_changes: GroupCommit[Any, Any] = GroupCommit(capacity=64)
         self.pauses: tuple[float, frozenset[tuple[str, str]]] | None = None
         self.pause_reads: GroupCommit[None, frozenset[tuple[str, str]]] = GroupCommit(capacity=float("inf"))

@@ -93,10 +93,10 @@ async def in_input_order(found: AsyncIterator[tuple[Span, list[Item]]]) -> Async
         yield before(math.inf)
 
 
-async def locate(engine: Engine, job: JobId, hint: str = "") -> Span | None:
-    """The span that holds a job. `hint` is where it was last seen."""
-    if hint := hint or ("" if job.position else layout.span_key(job.group, 0)):
-        span = await get_span(engine, job.shard, hint)
+async def locate(engine: Engine, job: JobId) -> Span | None:
+    """The span that holds a job."""
+    if not job.position:
+        span = await get_span(engine, job.shard, layout.span_key(job.group, 0))
         if span and span.item(job.position):
             return span
     position = layout.padded(job.position)
@@ -108,8 +108,8 @@ async def locate(engine: Engine, job: JobId, hint: str = "") -> Span | None:
     return None
 
 
-async def require(engine: Engine, job: JobId, hint: str = "") -> Span:
-    if span := await locate(engine, job, hint):
+async def require(engine: Engine, job: JobId) -> Span:
+    if span := await locate(engine, job):
         return span
     raise NotFound(f"There is no job {job}. Check the id and the namespace; its history may have been purged.")
 

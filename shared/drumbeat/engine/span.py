@@ -1,5 +1,6 @@
 """The span: a row of jobs that share one state. A lone job is a span of one."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
@@ -175,6 +176,8 @@ class Piece(NamedTuple):
 
 @dataclass(slots=True)
 class Span:
+    """Its items are in the order of their positions."""
+
     shard: int
     key: str
     head: Head
@@ -189,7 +192,8 @@ class Span:
         return JobId(self.group, self.shard, position)
 
     def item(self, position: int) -> Item | None:
-        return next((item for item in self.items if item.position == position), None)
+        at = bisect_left(self.items, position, key=lambda item: item.position)
+        return next((item for item in self.items[at : at + 1] if item.position == position), None)
 
 
 class Summary(NamedTuple):
