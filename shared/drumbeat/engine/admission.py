@@ -1,13 +1,12 @@
 """From a woken span to a claimed one, or to wherever it must wait instead."""
 
-import asyncio
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drumbeat.engine import aftermath, commit, gates, layout, limits, lone, lookup, messages, pauses, transitions
+from drumbeat.engine import aftermath, commit, gates, layout, limits, lookup, messages, pauses, transitions
 from drumbeat.engine.catalog import Definition
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import JobId
@@ -112,6 +111,21 @@ class _Admission:
             return [*pieces, transitions.parked(unpaid, rest, stop.gate, stop.label)]
         return pieces + transitions.spread(unpaid, rest, now, most=grant.spare_slots, thinly=True)
 
+    async def follow_up(self, written: list[Span], released_from: str, claimed: bool) -> None:
+        """See to the gates that these spans were parked at, or were let out of."""
+        engine = self.engine
+        for gate, queue in {span.head.gate: span.head.queue for span in written if span.head.gate}.items():
+            await gates.after_parking(engine, gate, queue)
+        await aftermath.follow(engine, written)
+        left_a_limit = gates.is_limit(released_from)
+        if left_a_limit and self.limits is not None and all(limit.gate != released_from for limit in self.limits):
+            await gates.open_fully(engine, released_from)  # A deploy has dropped that limit.
+        if not claimed:
+            await gates.free_slots(engine, self.slots, self.owner)
+            stayed_out = all(span.head.gate != released_from and not span.head.sent for span in written)
+            if written and left_a_limit and stayed_out:
+                await gates.try_opening(engine, released_from, slots=1)  # Its turn goes to the next in line.
+
 
 async def _watch(engine: Engine, job: JobId) -> Head | None:
     """Mark a job as awaited, so that whoever ends it opens its gate."""
@@ -165,30 +179,13 @@ async def admit(engine: Engine, span: Span | None) -> Claim | None:
         if result.complete:
             span = result.written[-1]
             break
-        grew, span = result.fresh and len(result.fresh.items) > len(span.items), result.fresh
-        if span and grew and lone.is_open(span, engine.now()):
-            # Its enqueuer is still adding to it, and would win every race.
-            await asyncio.sleep(span.head.enqueued + lone.OPEN_FOR - engine.now())
-            span = await lookup.get_span(engine, span.shard, span.key)
+        span = result.fresh
         await engine.back_off(conflicts)
     claim = None
     if span and span.head.owner == admission.owner:
         claim = Claim(span, engine.catalog.jobs[span.head.name], admission.limits or (), asked_at)
     try:
-        for gate, queue in {piece.head.gate: piece.head.queue for piece in written if piece.head.gate}.items():
-            await gates.after_parking(engine, gate, queue)
-        await aftermath.follow(engine, written)
-        if (
-            admission.limits is not None
-            and gates.is_limit(released_from)
-            and all(limit.gate != released_from for limit in admission.limits)
-        ):
-            await gates.open_fully(engine, released_from)  # A deploy has dropped that limit.
-        if claim is None:
-            await gates.free_slots(engine, admission.slots, admission.owner)
-            stayed_out = all(piece.head.gate != released_from and not piece.head.sent for piece in written)
-            if written and gates.is_limit(released_from) and stayed_out:
-                await gates.try_opening(engine, released_from, slots=1)  # Its turn goes to the next in line.
+        await admission.follow_up(written, released_from, claimed=claim is not None)
     except Unavailable:
         if claim is None:  # Otherwise the claimed jobs come first, and the tick sees to the gates.
             raise

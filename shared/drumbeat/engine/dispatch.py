@@ -2,7 +2,7 @@
 
 import asyncio
 
-from drumbeat.engine import foreign, gates, layout, limits, lookup, messages, schedules
+from drumbeat.engine import foreign, gates, layout, limits, lone, lookup, messages, schedules
 from drumbeat.engine.admission import admit
 from drumbeat.engine.capacity import Capacity
 from drumbeat.engine.core import Engine
@@ -40,9 +40,9 @@ async def _read(engine: Engine, message: messages.RunSpan) -> Span | None:
     span = message.span() if message.drumbeat == layout.FORMAT else None
     definition = engine.catalog.jobs.get(span.head.name) if span else None
     # A repeated message must not use up a limit, so under one the row is asked first.
-    if span and definition and not limits.rules_of(engine.catalog, definition):
-        return span
-    return await lookup.get_span(engine, message.shard, message.key)
+    if not (span and definition) or limits.rules_of(engine.catalog, definition):
+        span = await lookup.get_span(engine, message.shard, message.key)
+    return span and await lone.closed(engine, span)
 
 
 async def _run_chain(engine: Engine, span: Span | None, lane: gates.Lane, capacity: Capacity) -> None:

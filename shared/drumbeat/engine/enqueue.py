@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
@@ -62,6 +62,7 @@ class Target:
     listed: bool = False
     fence: str = ""  # A row that must exist in each shard written to.
     expects_new_keys: bool = False
+    keys_found: set[str] = field(default_factory=set)
     gives_up_at: float = math.inf  # On the monotonic clock, if races for keys are still being lost.
 
     def shard_of(self, position: int) -> int:
@@ -211,6 +212,7 @@ class _Round:
         engine = self.target.engine
         wanted = (draft.item.key_row for draft in drafts if read)
         rows = await get_many(engine.table, layout.partition(self.shard), wanted, keys.HOLDER_COLUMNS)
+        self.target.keys_found.update(rows)
         holders = (
             job
             for draft in drafts

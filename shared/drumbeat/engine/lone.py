@@ -16,12 +16,13 @@ from drumbeat.engine import commit, lookup, packing, tenants
 from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.core import Engine
 from drumbeat.engine.enqueue import Accepted, Target, check_awaited, store
-from drumbeat.engine.ids import JobId
-from drumbeat.engine.span import FIRST_SPANS, MOST_KEYED_JOBS, Piece, Span
+from drumbeat.engine.ids import SHARDS, JobId
+from drumbeat.engine.span import FIRST_SPANS, MOST_KEYED_JOBS, Head, Piece, Span
 from drumbeat.errors import Conflict, Unavailable
 
 # How long a new span takes more jobs. The host waits as long after finding its queue empty.
-OPEN_FOR = 0.1
+_OPEN_FOR = 0.1
+_OPEN_FOR_KEYS = 0.3  # They scatter over the shards, so it takes longer to gather some in each.
 
 _DEADLINE = 9.0
 _BYTES_LIKE_A_JOB = 4000
@@ -44,6 +45,8 @@ class _Group:
 
     id: str
     made: float
+    closes: float
+    is_busy: bool  # More calls are expected, so a worker is asked to wait for them.
     next_position: int = 0
     open_spans: dict[int, Span] = field(default_factory=dict)  # By shard.
 
@@ -62,8 +65,12 @@ async def enqueue(engine: Engine, request: Request) -> Stored:
     return stored
 
 
-def is_open(span: Span, now: float) -> bool:
-    return 0 <= now - span.head.enqueued < OPEN_FOR and span.head.state == "queued" and not span.head.listed
+async def closed(engine: Engine, span: Span) -> Span | None:
+    """The span once its enqueuer has stopped adding to it."""
+    if not (engine.tuning.clock_runs and (wait := span.head.open_until - engine.now()) > 0):
+        return span
+    await asyncio.sleep(min(wait, _OPEN_FOR_KEYS))
+    return await lookup.get_span(engine, span.shard, span.key)
 
 
 async def _flush(engine: Engine, terms: Options, requests: list[Request]) -> list[Stored | Conflict]:
@@ -73,20 +80,20 @@ async def _flush(engine: Engine, terms: Options, requests: list[Request]) -> lis
     now, group = engine.now(), _group_for(engine, terms, len(requests))
     placed = dict(enumerate(requests, group.next_position))
     group.next_position += len(requests)
-    # Idempotency keys are mostly new. While this job's have been, reading them first would be a waste.
+    # While a job's keys have been new, reading them first would be a waste.
     all_new: set[str] = engine.parts.setdefault("jobs whose keys were new", set())
     target = _OpenTarget(
         engine,
         group.id,
         now,
-        expects_new_keys=terms.keyed == "key" and terms.name in all_new,
+        expects_new_keys=terms.name in all_new,
         gives_up_at=engine.monotonic() + _DEADLINE,
         open_spans=group.open_spans,
+        open_until=group.closes if group.is_busy else 0,
     )
     answers = await store(target, placed)
-    if terms.keyed == "key":
-        were_new = all(isinstance(answer, Accepted) and answer.created for answer in answers.values())
-        (all_new.add if were_new else all_new.discard)(terms.name)
+    if terms.keyed:
+        (all_new.discard if target.keys_found else all_new.add)(terms.name)
 
     def stored(position: int) -> Stored | Conflict:
         answer = answers.get(position) or Accepted(JobId(group.id, target.shard_of(position), position), True)
@@ -98,26 +105,32 @@ async def _flush(engine: Engine, terms: Options, requests: list[Request]) -> lis
 def _group_for(engine: Engine, terms: Options, count: int) -> _Group:
     groups: dict[Options, _Group] = engine.parts.setdefault("open groups", {})  # Oldest first.
     now = engine.now()
-    while groups and not 0 <= now - groups[oldest := next(iter(groups))].made < OPEN_FOR:
+    while groups and not 0 <= now - groups[oldest := next(iter(groups))].made < 2 * _OPEN_FOR_KEYS:
         del groups[oldest]
-    group = groups.get(terms)
-    if group is None or not group.open_spans or group.next_position + count > FIRST_SPANS:
-        groups.pop(terms, None)
-        group = groups[terms] = _Group(engine.ids.group(now), now)
+    last = groups.get(terms)
+    if last and last.open_spans and last.made <= now < last.closes and last.next_position + count <= FIRST_SPANS:
+        return last
+    open_for, shards = (_OPEN_FOR_KEYS, len(SHARDS)) if terms.keyed else (_OPEN_FOR, 1)
+    is_busy = last is not None and last.next_position * open_for >= 2 * shards * max(now - last.made, _OPEN_FOR)
+    groups.pop(terms, None)
+    group = groups[terms] = _Group(engine.ids.group(now), now, now + (open_for if is_busy else _OPEN_FOR), is_busy)
     return group
 
 
 @dataclass(frozen=True)
 class _OpenTarget(Target):
     open_spans: dict[int, Span] = field(default_factory=dict)
+    open_until: float = 0
     rows: dict[int, str] = field(default_factory=dict)  # Where each position was put.
 
     async def insert(self, shard: int, pieces: Sequence[Piece], guards: commit.Guards) -> list[Span]:
         written = await self._append(shard, pieces, guards)
         if written is None:
+            if len(pieces) == 1 and _takes_more(head := pieces[0].head) and _has_room(pieces[0]):
+                pieces = [pieces[0]._replace(head=replace(head, open_until=self.open_until))]
             written = await super().insert(shard, pieces, guards)
             # Under a harness no time passes, and a test should not depend on how fast it runs.
-            if written and self.engine.tuning.clock_runs and is_open(written[0], self.engine.now()):
+            if written and self.engine.tuning.clock_runs and _takes_more(written[0].head):
                 self.open_spans[shard] = written[0]
         self.rows.update((item.position, span.key) for span in written for item in span.items)
         return written
@@ -125,7 +138,7 @@ class _OpenTarget(Target):
     async def _append(self, shard: int, pieces: Sequence[Piece], guards: commit.Guards) -> list[Span] | None:
         """The jobs that were added, which is none if a guard refused. None if they need a row of their own."""
         engine, span, (head, added, _) = self.engine, self.open_spans.pop(shard, None), pieces[0]
-        if span is None or len(pieces) > 1 or not is_open(span, engine.now()):
+        if span is None or len(pieces) > 1:
             return None
         grown = tenants.joined([Piece(span.head, span.items), pieces[0]])
         if (head.state, head.follows) != ("queued", span.head.follows) or not _has_room(grown):
@@ -142,6 +155,10 @@ class _OpenTarget(Target):
             if whole or not await lookup.locate(engine, span.job_id(added[0].position)):
                 return None
         return [Span(shard, span.key, head, added)]
+
+
+def _takes_more(head: Head) -> bool:
+    return head.state == "queued" and not head.listed
 
 
 def _has_room(piece: Piece) -> bool:

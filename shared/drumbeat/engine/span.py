@@ -123,6 +123,7 @@ class Head(Struct, frozen=True, omit_defaults=True):
     waits_for: str = ""
     released_from: str = ""
     permits_until: Time = 0
+    open_until: Time = 0  # Its enqueuer is busy, and will be adding jobs to it.
     sent: Time = 0
     wake: Time = 0  # When the tick must look at it.
 

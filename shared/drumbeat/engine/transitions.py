@@ -78,6 +78,7 @@ def _at_rest(head: Head, **changes: object) -> Head:
         head,
         gate="",
         waits_for="",
+        open_until=0,
         sent=0,
         wake=0,
         owner="",

@@ -20,7 +20,7 @@ class Transport(AioHttpTransport):  # type: ignore[misc]  # The SDK exports it l
 
     def __init__(self, endpoint: str, clock: AccountClock, *, local: bool) -> None:
         connector = aiohttp.TCPConnector(
-            keepalive_timeout=4 if local else 30,  # Azurite hangs up after 5 idle seconds.
+            keepalive_timeout=2 if local else 30,  # Azurite hangs up after 5 idle seconds, counted from its side.
             ssl=ssl.create_default_context() if endpoint.startswith("https:") else True,
         )
         session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
