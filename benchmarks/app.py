@@ -39,6 +39,16 @@ def carry(n: int, text: str, refuse_once: bool = False) -> int:
     return n + len(text)
 
 
+@jobs.job(unique=True)
+def carry_once(n: int, text: str) -> int:
+    return n + len(text)
+
+
+@jobs.cached(ttl=3600, deadline=30)
+def echo(text: str) -> str:
+    return text
+
+
 @jobs.producer(unique)
 def produce(count: int) -> Iterator[dict[str, int]]:
     for n in range(count):

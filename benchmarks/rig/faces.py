@@ -5,8 +5,9 @@ import json
 import subprocess
 import sys
 from http.client import HTTPConnection
+from urllib.parse import quote
 
-from benchmarks.app import carry, jobs, readings
+from benchmarks.app import Reading, carry, carry_once, echo, jobs, readings
 from benchmarks.rig.stage import Stage, free_port
 from benchmarks.rig.tally import check
 
@@ -49,6 +50,35 @@ class Blocking:
 
     def reading(self, key):
         return self.call(readings.get, key).value.text
+
+    def search(self, batch, text):
+        return len(self.collect(jobs.find(batch=batch, text=text).infos))
+
+    def readings(self):
+        return len(self.collect(readings.items))
+
+    # Only the library has the rest.
+
+    def results(self, batch):
+        return len(self.collect(jobs.batch(batch).results))
+
+    def enqueue_unique(self, row):
+        return self.call(carry_once.enqueue, **row).id
+
+    def latest(self, row):
+        return self.call(carry_once.latest, **row).value
+
+    def cached_read(self, row):
+        return self.call(echo.get, row["text"]).status
+
+    def put_many(self, rows):
+        self.call(readings.put_many, {f"row{row['n']}": Reading(row["n"], row["text"]) for row in rows}, force=True)
+
+    def update(self, key):
+        return self.call(readings.update, key, lambda old: Reading(old.count + 1, old.text)).value.count
+
+    def put_schedule(self, row):
+        self.call(jobs.schedules.put, "yearly", carry.call(**row), cron="0 0 29 2 *")
 
 
 class Aio(Blocking):
@@ -101,6 +131,12 @@ class Cli:
     def reading(self, key):
         return self.call("results", "show", "Readings", key)["value"]["text"]
 
+    def search(self, batch, text):
+        return len(self.call("jobs", "list", "--batch", batch, "--text", text))
+
+    def readings(self):
+        return len(self.call("results", "list", "Readings", "--all"))
+
 
 class Http:
     def __init__(self, stage: Stage) -> None:
@@ -147,3 +183,17 @@ class Http:
 
     def reading(self, key):
         return self.call(f"results/Readings/row?key={key}")["value"]["text"]
+
+    def search(self, batch, text):
+        return self._count(f"jobs?batch={batch}&text={quote(text)}", "jobs")
+
+    def readings(self):
+        return self._count("results/Readings?limit=200", "rows")
+
+    def _count(self, path, field):
+        page = self.call(path)
+        count = len(page[field])
+        while page["cursor"]:
+            page = self.call(f"{path}&cursor={quote(page['cursor'])}")
+            count += len(page[field])
+        return count

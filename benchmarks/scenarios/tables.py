@@ -1,4 +1,4 @@
-"""Result tables: `put_many`, and updates of one hot row, beside 16 callers of the SDK."""
+"""Result tables: `put_many`, `put`, and updates of one hot row, beside 16 callers of the SDK."""
 
 import asyncio
 from contextlib import suppress
@@ -13,11 +13,19 @@ from benchmarks.rig.callers import in_tasks
 from benchmarks.rig.tally import check
 
 
-def put_many(stage, count):
+def _put_many(count):
+    readings.put_many({f"row{n}": Reading(n) for n in range(count)})
+
+
+def _put_each(count):
+    asyncio.run(in_tasks(lambda n: readings.put.aio(f"row{n}", Reading(n)), count))
+
+
+def create(stage, put, count):
     stage.start_azurite()
     readings.put("warm", Reading(0))
     with stage.timed() as lap:
-        readings.put_many({f"row{n}": Reading(n) for n in range(count)})
+        put(count)
     check("Rows", sorted(row.value.count for _, row in readings.items("row")), list(range(count)))
     return lap.per(count)
 
@@ -66,9 +74,9 @@ def run(bench):
         "SDK writes": bench.repeat(with_the_sdk, _insert, bench.sized(1_000), False),
         "SDK writes, tuned": bench.repeat(with_the_sdk, _insert, bench.sized(1_000)),
     }
-    yield from rows.rates(
-        "put_many", bench.repeat(put_many, bench.sized(5_000)), peers, dict.fromkeys(peers, 3), "rows/s"
-    )
+    for path, put, count, times in (("put_many", _put_many, 5_000, 3), ("put from 16 tasks", _put_each, 1_000, 2)):
+        ours = bench.repeat(create, put, bench.sized(count))
+        yield from rows.rates(path, ours, peers, dict.fromkeys(peers, times), "rows/s")
     peers = {"SDK read-and-retry": bench.repeat(with_the_sdk, _add_one, bench.sized(64))}
     ours = bench.repeat(update, bench.sized(1_000))
     yield from rows.rates("16 concurrent updates of one row", ours, peers, dict.fromkeys(peers, 5), "updates/s")

@@ -6,7 +6,7 @@ The figures are for the call alone. Running the batch is timed once, since it is
 import base64
 from random import Random
 
-from benchmarks.app import Reading, carry, jobs, readings
+from benchmarks.app import Reading, carry, echo, jobs, readings
 from benchmarks.rig import faces, running
 from benchmarks.rig.figures import Row, at_most
 from benchmarks.rig.tally import check
@@ -33,8 +33,8 @@ def measure(stage, size, count, delay):
     # Random text, and another for each job, so that compression gains no more than it would on real data.
     rows = [{"n": n, "text": base64.b64encode(random.randbytes(size)).decode()[:size]} for n in range(count)]
     interfaces = {"blocking": faces.Blocking(), ".aio": faces.Aio(stage), "CLI": faces.Cli(), "HTTP": faces.Http(stage)}
-    jobs.schedules.put("yearly", carry.call(**rows[0]), cron="0 0 29 2 *")
     readings.put("row", Reading(0, rows[0]["text"]))
+    echo.refresh(rows[0]["text"]).result(running.PATIENCE)
     stage.delay_requests(delay)
     with stage.timed() as lap:
         check_batch(carry.enqueue_many(rows).id)
@@ -47,16 +47,25 @@ def measure(stage, size, count, delay):
         check_batch(batch := timed("enqueue_many", rows))
         check("The total", timed("total", batch), count)
         check("The page", timed("page", batch), min(count, faces.PAGE))
+        check("Found", timed("search", batch, f'"n":{count - 1},'), 1)
+        if isinstance(interfaces[name], faces.Blocking):
+            check("Results", timed("results", batch), count)
+            jobs.handle(timed("enqueue_unique", rows[0])).result(running.PATIENCE)
+            check("The latest result", timed("latest", rows[0]), size)
+            check("The cached read", timed("cached_read", rows[0]), "fresh")
+            timed("put_many", rows)
+            check("The update", timed("update", "row1"), 2)
+            timed("put_schedule", rows[0])
+        check("Rows", timed("readings"), count + 1)
         failed = carry.enqueue_many(row | {"refuse_once": True} for row in rows)
         failed.wait(running.PATIENCE)
         check("Retried", timed("retry", failed.id), count)
         check_batch(failed.id, runs=2)
         check("Cancelled", timed("cancel", carry.using(delay=3600).enqueue_many(rows).id), count)
-        if size == _ARGUMENTS[_DELAYED][0]:
-            check("Schedules", timed("schedules"), 1)
-            check("The row", timed("reading", "row"), rows[0]["text"])
-            timed("pause", name)
-            check("Paused", ("tenant", name) in jobs.paused(), True)
+        check("Schedules", timed("schedules"), 1)
+        check("The row", timed("reading", "row"), rows[0]["text"])
+        timed("pause", name)
+        check("Paused", ("tenant", name) in jobs.paused(), True)
     sample["memory, the caller's peak"] = running.peak_megabytes()
     sample["memory, the larger worker"] = max(worker.memory_info().rss for worker in workers) / 1e6
     return sample

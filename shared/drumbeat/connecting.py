@@ -5,9 +5,9 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from drumbeat import local
 from drumbeat.bridge import ENGINE_THREAD
 from drumbeat.engine.core import Engine
+from drumbeat.settings import is_local_mode
 from drumbeat.storage.ports import Storage
 from drumbeat.storage.retrying import RetryingStorage
 
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
 
 def open_engine(app: "App") -> Engine:
-    if local.is_chosen():
-        return local.open_local(app)
+    if is_local_mode():
+        from drumbeat.local import open_local
+
+        return open_local(app)
     from drumbeat.storage.azure import open_storage  # The SDKs are slow to import.
 
     storage = open_storage(app.host.connection)

@@ -14,8 +14,7 @@ from drumbeat.bridge import ENGINE_THREAD
 from drumbeat.engine import dispatch, tick
 from drumbeat.engine.capacity import Capacity
 from drumbeat.engine.core import TICK, Engine
-from drumbeat.errors import ConfigurationError, brief
-from drumbeat.settings import setting
+from drumbeat.errors import ConfigurationError
 from drumbeat.storage.memory import MemoryQueue, MemoryStorage
 from drumbeat.storage.ports import Message
 from drumbeat.telemetry import events
@@ -28,15 +27,6 @@ _MOST_A_LANE = 24
 log = logging.getLogger("drumbeat")
 
 Lane = tuple[str, str]
-
-
-def is_chosen() -> bool:
-    mode = setting("DRUMBEAT_MODE")
-    if mode is not None and mode.lower() != "local":
-        raise ConfigurationError(
-            f"DRUMBEAT_MODE={brief(mode)} is not a mode. Set it to local, or unset it to use the storage account."
-        )
-    return mode is not None
 
 
 def open_local(app: "App") -> Engine:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from drumbeat.errors import ConfigurationError
+from drumbeat.errors import ConfigurationError, brief
 
 SETTINGS_FILE = Path("local.settings.json")
 DEV_FILE = Path(".drumbeat/dev.json")  # {"connection": "..."}, while `drumbeat dev` runs.
@@ -105,3 +105,12 @@ def read_json(path: Path) -> dict[str, Any]:
             return content
         problem = "must hold a JSON object"
     raise ConfigurationError(f"{path.absolute()} {problem}.")
+
+
+def is_local_mode() -> bool:
+    mode = setting("DRUMBEAT_MODE")
+    if mode is not None and mode.lower() != "local":
+        raise ConfigurationError(
+            f"DRUMBEAT_MODE={brief(mode)} is not a mode. Set it to local, or unset it to use the storage account."
+        )
+    return mode is not None

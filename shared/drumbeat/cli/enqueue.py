@@ -80,7 +80,7 @@ def enqueue(
 
     Every row is checked before any is enqueued. NAME=VALUE beside --from applies to every row.
     """
-    from drumbeat import local
+    from drumbeat.settings import is_local_mode
 
     if timeout is not None and not wait:
         raise typer.BadParameter("--timeout limits --wait. Add --wait, or drop --timeout.")
@@ -104,7 +104,7 @@ def enqueue(
         return
     made_id = made["job"] or made["batch"] or ""
     tell(_describe(made))
-    if wait or local.is_chosen():  # In local mode the job would end with this process.
+    if wait or is_local_mode():  # In local mode the job would end with this process.
         (wait_for_job if made["job"] else wait_for_batch)(admin, made_id, patience, as_json)
     elif as_json:
         print_json(made)

@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 
-from drumbeat import local
 from drumbeat.app import App
 from drumbeat.errors import ConfigurationError, DrumbeatError
 from drumbeat.runner.loading import load_app
@@ -20,6 +19,7 @@ from drumbeat.runner.logs import configure_logs
 from drumbeat.runner.siblings import Siblings
 from drumbeat.runner.signals import on_stop_signal
 from drumbeat.runner.worker import Worker
+from drumbeat.settings import is_local_mode
 
 CANNOT_START = 78  # EX_CONFIG in sysexits.h.
 _ORPHAN_GRACE = 2.0
@@ -42,7 +42,7 @@ class WorkerOptions:
 
     def worker(self, jobs: App) -> Worker:
         configure_logs(self.log_level)
-        if local.is_chosen():
+        if is_local_mode():
             raise ConfigurationError(
                 "DRUMBEAT_MODE=local keeps jobs inside the process that enqueues them, "
                 "so a worker would never see any. Unset it."

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from drumbeat import local, settings
+from drumbeat import settings
 from drumbeat.admin.doctor.findings import Finding, from_error, ok, or_ok, problem, warning
 from drumbeat.app import App
 from drumbeat.errors import ConfigurationError
@@ -48,7 +48,7 @@ def check_requirements() -> Iterator[Finding]:
 def check_account(app: App) -> Iterator[Finding]:
     from drumbeat.storage.azure.account import read_account  # The SDKs are slow to import.
 
-    if local.is_chosen():
+    if settings.is_local_mode():
         yield warning(
             "account",
             "DRUMBEAT_MODE=local keeps jobs in memory, so they end with their process. Storage was not checked.",

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from drumbeat import local
 from drumbeat.admin.doctor import configuration, host, reach, running
 from drumbeat.admin.doctor.findings import Finding, from_error, ok
 from drumbeat.app import App
 from drumbeat.errors import DrumbeatError
+from drumbeat.settings import is_local_mode
 
 
 def examine(load_app: Callable[[], App]) -> list[Finding]:
@@ -35,7 +35,7 @@ def examine(load_app: Callable[[], App]) -> list[Finding]:
     ):
         found = [finding for name, check in stage.items() for finding in _run(name, check, app)]
         findings += found
-        if any(finding["level"] == "problem" for finding in found) or local.is_chosen():
+        if any(finding["level"] == "problem" for finding in found) or is_local_mode():
             break
     return findings
 
