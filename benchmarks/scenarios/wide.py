@@ -4,6 +4,7 @@ The figures are for the call alone. Running the batch is timed once, since it is
 """
 
 import base64
+import logging
 from random import Random
 
 from benchmarks.app import Reading, carry, echo, jobs, readings
@@ -29,6 +30,7 @@ def measure(stage, size, count, delay):
         check("Results", list(jobs.batch(batch).results()), [n + size for n in range(count)])
         stage.tally.settle(count, lambda n: runs)
 
+    logging.disable(logging.WARNING)  # Each forced write would be logged.
     workers, random, sample = running.start(stage), Random(0), {}
     # Random text, and another for each job, so that compression gains no more than it would on real data.
     rows = [{"n": n, "text": base64.b64encode(random.randbytes(size)).decode()[:size]} for n in range(count)]

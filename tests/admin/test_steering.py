@@ -122,3 +122,15 @@ def test_a_schedules_argument_is_masked_once_its_parameter_is_a_secret(azure_env
 
     before.schedules.put("nightly", plain.call("eu", SECRET), cron="@daily")
     assert Admin(after, "ada").schedules.show("nightly")["args"] == {"site": "eu", "key": MASK}
+
+
+def test_a_page_of_result_rows_reads_few_more_than_it_shows(hotel, admin, h):
+    @dataclass
+    class Count:
+        n: int
+
+    hotel.jobs.results("Counts", Count).put_many({f"{n:04}": Count(n) for n in range(2000)})
+    before = h.storage.rows_read
+    page = admin.results.rows("Counts", cursor="0499", limit=200)
+    assert [row["value"]["n"] for row in page["rows"]] == list(range(500, 700))
+    assert h.storage.rows_read - before <= 400

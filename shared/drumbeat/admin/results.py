@@ -55,7 +55,7 @@ class Results(Section):
         found: list[tuple[str, Entity]] = []
 
         async def fill() -> None:
-            async for page in store_of(engine, table).pages(prefix, cursor):
+            async for page in store_of(engine, table).pages(prefix, cursor, limit + 1):
                 found.extend(page)
                 if len(found) > limit:
                     return

@@ -1,6 +1,7 @@
 """A result table's rows in storage. Everything here belongs to the engine loop."""
 
 import asyncio
+import math
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
@@ -67,8 +68,15 @@ class Store:
         found = await each(parts, lambda partition: get_many(self.table, partition, parts[partition]))
         return {named[row.key]: row for named, rows in zip(parts.values(), found, strict=True) for row in rows.values()}
 
-    async def pages(self, prefix: str, after: str | None) -> AsyncIterator[list[tuple[str, Entity]]]:
-        """Merges the partitions, passing on each row once none of them can still hold an earlier one."""
+    async def pages(
+        self, prefix: str, after: str | None, wanted: int | None = None
+    ) -> AsyncIterator[list[tuple[str, Entity]]]:
+        """Merges the partitions, passing on each row once none of them can still hold an earlier one.
+
+        A caller that will stop after about `wanted` rows saves reading many more.
+        """
+        share = (wanted or 0) / len(keys.PARTITIONS)
+        enough = min(MAX_PAGE, round(share + 3 * math.sqrt(share)) + 1)  # Keys fall into partitions by chance.
         start, stop = keys.row_range(prefix)
         if after is not None and after >= prefix:
             start = keys.row_key(after)
@@ -77,7 +85,7 @@ class Store:
         more: dict[str, object] = {}
 
         async def read(partition: str) -> None:
-            limit = MAX_PAGE if partition in more else _FIRST_PAGE
+            limit = enough if wanted else MAX_PAGE if partition in more else _FIRST_PAGE
             page = await self.table.query(partition, start, stop, limit=limit, more=more.get(partition))
             rows = [(str(row.fields[KEY]), row) for row in page.rows if KEY in row.fields]
             held.extend(row for row in rows if after is None or row[0] > after)
