@@ -14,7 +14,7 @@ from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import OVERLAP, Engine
 from drumbeat.engine.ids import SHARDS, JobId, home_shard, made_at
-from drumbeat.engine.span import FIRST_SPANS, MOST_JOBS, Head, Item, Piece, Span
+from drumbeat.engine.span import MOST_JOBS, Head, Item, Piece, Span
 from drumbeat.errors import Conflict, Unavailable
 from drumbeat.options import PRIORITIES
 from drumbeat.storage.ports import Entity, Write
@@ -31,13 +31,6 @@ class Superseded(Exception):
 
 
 Answer = Accepted | Conflict
-
-
-def _block(position: int) -> int:
-    """Which span of its group a job starts in."""
-    if position < MOST_JOBS:
-        return position // FIRST_SPANS
-    return MOST_JOBS // FIRST_SPANS - 1 + position // MOST_JOBS
 
 
 def _is_late(group: str, landed: float) -> bool:
@@ -66,7 +59,7 @@ class Target:
     gives_up_at: float = math.inf  # On the monotonic clock, if races for keys are still being lost.
 
     def shard_of(self, position: int) -> int:
-        return (home_shard(self.group) + _block(position)) % len(SHARDS)
+        return (home_shard(self.group) + position // MOST_JOBS) % len(SHARDS)
 
     def head(self, options: Options, now: float) -> Head:
         due = max(options.at, self.origin + options.delay)
@@ -119,7 +112,7 @@ async def store(target: Target, requests: Mapping[int, Request]) -> dict[int, An
         if key_row:
             keyed[home_shard(key_row)].append(_Draft(heads[request.options], item, request.identity))
         else:
-            plain[request.options, _block(position)].append(item)
+            plain[request.options, position // MOST_JOBS].append(item)
     blocks: dict[int, list[Piece]] = defaultdict(list)
     for (options, block), items in plain.items():
         blocks[block].append(transitions.waiting(heads[options], items, now))

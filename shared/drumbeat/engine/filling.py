@@ -12,7 +12,7 @@ from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import SHARDS, JobId, digest, home_shard
-from drumbeat.engine.span import FIRST_SPANS, MOST_JOBS
+from drumbeat.engine.span import MOST_JOBS
 from drumbeat.errors import Conflict
 from drumbeat.storage.ports import Write
 from drumbeat.storage.reading import past
@@ -147,8 +147,7 @@ class Filler:
             target = enqueue.Target(self._engine, self.batch, record.created, batch=True, fence=fence)
             answers = await enqueue.store(target, requests)
             if len(answers) < len(requests):
-                first, last = min(requests), max(requests)
-                self._shards.update(map(target.shard_of, (*range(first, last, FIRST_SPANS), last)))
+                self._shards.update(map(target.shard_of, (min(requests), max(requests))))
             for answer in answers.values():
                 if isinstance(answer, Conflict):
                     raise answer

@@ -17,7 +17,7 @@ from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.core import Engine
 from drumbeat.engine.enqueue import Accepted, Target, check_awaited, store
 from drumbeat.engine.ids import SHARDS, JobId
-from drumbeat.engine.span import FIRST_SPANS, MOST_KEYED_JOBS, Head, Piece, Span
+from drumbeat.engine.span import MOST_JOBS, MOST_KEYED_JOBS, Head, Piece, Span
 from drumbeat.errors import Conflict, Unavailable
 
 # How long a new span takes more jobs. The host waits as long after finding its queue empty.
@@ -108,7 +108,7 @@ def _group_for(engine: Engine, terms: Options, count: int) -> _Group:
     while groups and not 0 <= now - groups[oldest := next(iter(groups))].made < 2 * _OPEN_FOR_KEYS:
         del groups[oldest]
     last = groups.get(terms)
-    if last and last.open_spans and last.made <= now < last.closes and last.next_position + count <= FIRST_SPANS:
+    if last and last.open_spans and last.made <= now < last.closes and last.next_position + count <= MOST_JOBS:
         return last
     open_for, shards = (_OPEN_FOR_KEYS, len(SHARDS)) if terms.keyed else (_OPEN_FOR, 1)
     is_busy = last is not None and last.next_position * open_for >= 2 * shards * max(now - last.made, _OPEN_FOR)

@@ -12,8 +12,6 @@ from drumbeat.engine.ids import JobId
 from drumbeat.options import ENDED, Priority, State
 from drumbeat.storage.ports import Entity, Fields, Value
 
-# A batch starts with small spans, so that a small one reaches many workers, and goes on with cheaper large ones.
-FIRST_SPANS = 1000
 MOST_JOBS = layout.WIDEST_SPAN
 MOST_BYTES = 900_000
 # With the span's own row and list entries, this many key rows fill a transaction.
