@@ -1,11 +1,15 @@
 """Jobs that follow each other closely share a row and a message."""
 
+from itertools import combinations
 from random import Random
 
 import pytest
 
+from drumbeat import current_job
+from drumbeat.engine import lone
+from drumbeat.engine.ids import home_shard
 from drumbeat.storage.memory import Faults
-from tests.engine.support import MINUTE, Killed, run, tick, work
+from tests.engine.support import HOUR, MINUTE, Killed, run, tick, together, work
 
 
 @pytest.fixture
@@ -56,9 +60,8 @@ def test_the_tick_repairs_the_oldest_of_many_unlisted_rows_first(jobs, h, double
     assert states[0] == "succeeded" and set(states[80:]) == {"queued"}
 
 
-@pytest.mark.parametrize("unique", [True, False])
-def test_a_key_is_not_stuck_on_a_write_that_lands_late_from_a_process_that_then_dies(jobs, h, unique):
-    job = jobs.job(name="job", unique=unique)(lambda: 1).using(key=None if unique else "order-1")
+def write_held_back(h, action):
+    """The first write of `action`, whose process dies before it lands."""
     write, held = h.engine.table.write, []
 
     async def dying(*request):
@@ -67,10 +70,17 @@ def test_a_key_is_not_stuck_on_a_write_that_lands_late_from_a_process_that_then_
 
     h.engine.table.write = dying
     with pytest.raises(Killed):
-        job.enqueue()
+        action()
     h.engine.table.write = write
+    return held[0]
+
+
+@pytest.mark.parametrize("unique", [True, False])
+def test_a_key_is_not_stuck_on_a_write_that_lands_late_from_a_process_that_then_dies(jobs, h, unique):
+    job = jobs.job(name="job", unique=unique)(lambda: 1).using(key=None if unique else "order-1")
+    late = write_held_back(h, job.enqueue)
     h.advance(10 * MINUTE)
-    run(write(*held[0]))
+    run(h.engine.table.write(*late))
     handle = job.enqueue()
     h.advance(2 * MINUTE)
     assert (handle.created, handle.result(0)) == (False, 1)
@@ -101,3 +111,22 @@ def test_lost_replies_add_no_keyed_job_twice(jobs, h):
     work(jobs)
     assert all(handle.created for handle in handles) and jobs.find().count() == 100
     assert [handle.result(0) for handle in handles] == [2 * n for n in range(100)]
+
+
+def test_a_call_that_loses_a_race_is_not_put_in_the_row_of_a_later_one(jobs, h):
+    h.engine.tuning.clock_runs = True
+    job = jobs.job(name="job", unique=True)(lambda n: n)
+    requests = [job._template(current_job()).request(job.call(n).encoded) for n in range(9)]
+    first, second = next(pair for pair in combinations(requests, 2) if len({home_shard(r.key_row) for r in pair}) == 1)
+    cancel = write_held_back(h, job.using(delay=HOUR).enqueue(requests.index(first)).cancel)
+    write = h.engine.table.write
+
+    async def after_a_cancel(*request):
+        h.engine.table.write = write
+        await write(*cancel)
+        return await write(*request)
+
+    h.engine.parts.pop("jobs whose keys were new")
+    h.engine.table.write = after_a_cancel  # So the first call cannot be merged, as it was about to be.
+    stored = together(lone.enqueue(h.engine, first), lone.enqueue(h.engine, second))
+    assert [jobs.handle(str(one.job)).info().state for one in stored] == ["queued", "queued"]

@@ -46,6 +46,9 @@ def check_rows(world, judge):
         spans, rows = _spans(world, engine, shard), _rows(world, engine, shard)
         jobs = [span.job_id(item.position) for span in spans for item in span.items]
         assert len(jobs) == len(set(jobs)), "A job is in two rows."
+        for span in spans:
+            positions = [item.position for item in span.items]
+            assert positions == sorted(positions) and positions[0] >= layout.start_of(span.key), "A job is misplaced."
         entries = {row.key for row in rows if row.key[0] in "lx" and "|s|" in row.key and "|range|" not in row.key}
         assert entries == {entry for span in spans for entry in lists.entries(span.key, span.head)}, "Lists are off."
         seated = [row.key for row in rows if row.key.startswith("k|") and keys.holders(row)]

@@ -1,13 +1,14 @@
 """What follows when jobs end: their waiters are released, and their batch may be done."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from drumbeat.engine import batches, commit, gates
 from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
 from drumbeat.engine.span import Piece, Span
+from drumbeat.errors import Unavailable
 from drumbeat.telemetry import events
 
 
@@ -35,7 +36,8 @@ async def running(engine: Engine, group: str) -> AsyncIterator[None]:
         if not here.spans:
             del groups[group]
     if not here.spans and here.ended_in is not None:
-        await _check_batch(engine, group, here.ended_in)
+        with suppress(Unavailable):  # The tick will ask.
+            await _check_batch(engine, group, here.ended_in)
 
 
 async def _check_batch(engine: Engine, batch: str, shard: int) -> None:

@@ -1,13 +1,13 @@
 """How many jobs a process may run at once, which is as many as the messages that its host may hand it.
 
-Each message takes a place. Places that have no message are lent to running spans, until a message wants one.
+Each running span has a place. Those that are spare are lent to them, until a newly claimed span wants one.
 """
 
 import asyncio
 from collections import deque
 from contextlib import suppress
 
-_PATIENCE = 3.0
+_PATIENCE = 1.5  # Within the turn in which a claimed span's jobs may start.
 
 
 class Capacity:

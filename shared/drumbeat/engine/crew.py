@@ -1,4 +1,4 @@
-"""The strands that run one span: one in its message's own place, and others in borrowed ones."""
+"""The strands that run one span: one in its own place, and others in borrowed ones."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ class Crew:
         self._capacity = capacity
         self._on_end = on_end
         self._worked = 0.0  # By strands that have gone.
-        self._has_place = True
+        self._has_place = False
         self._faulty: Strand | None = None
         self.strands: list[Strand] = []
 
@@ -27,6 +27,10 @@ class Crew:
     def seconds_worked(self) -> float:
         """On jobs that have ended."""
         return self._worked + sum(strand.last_ended - strand.began for strand in self.strands)
+
+    async def take_place(self) -> bool:
+        self._has_place = await self._capacity.take()
+        return self._has_place
 
     def start(self) -> None:
         self._add(self._execution.start())

@@ -66,15 +66,7 @@ async def _run_chain(engine: Engine, span: Span | None, lane: gates.Lane, capaci
 
 async def _run(engine: Engine, span: Span, lane: gates.Lane, capacity: Capacity, until: float) -> Span | None:
     """Returns the span that is next in line for the slot that this one held, if any."""
-    if not await capacity.take():  # Long jobs hold every place, and another worker may have one.
-        await messages.wake_worker(engine, span)
-        return None
-    claim = None
-    try:
-        claim = await admit(engine, span)
-    finally:
-        if claim is None:  # Otherwise the place is its supervisor's to release.
-            capacity.release()
+    claim = await admit(engine, span)
     if claim is None or not await Supervisor(engine, claim, capacity).run():
         return None
     head = claim.span.head

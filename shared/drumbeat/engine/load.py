@@ -16,7 +16,7 @@ def processor_seconds() -> tuple[float, float]:
 
 
 class JobLoad:
-    def __init__(self, monotonic: Callable[[], float], used: Callable[[], tuple[float, float]] = processor_seconds):
+    def __init__(self, monotonic: Callable[[], float], used: Callable[[], tuple[float, float]]) -> None:
         self._monotonic = monotonic
         self._used = used
         self._began = monotonic()

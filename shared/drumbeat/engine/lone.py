@@ -138,7 +138,8 @@ class _OpenTarget(Target):
     async def _append(self, shard: int, pieces: Sequence[Piece], guards: commit.Guards) -> list[Span] | None:
         """The jobs that were added, which is none if a guard refused. None if they need a row of their own."""
         engine, span, (head, added, _) = self.engine, self.open_spans.pop(shard, None), pieces[0]
-        if span is None or len(pieces) > 1:
+        # A call that lost a race for its key comes after later ones, and no row holds a job from before its own key.
+        if span is None or len(pieces) > 1 or added[0].position < span.items[-1].position:
             return None
         grown = tenants.joined([Piece(span.head, span.items), pieces[0]])
         if (head.state, head.follows) != ("queued", span.head.follows) or not _has_room(grown):

@@ -78,6 +78,8 @@ class Supervisor:
 
     async def _watch(self) -> None:
         execution, crew = self.execution, self.crew
+        if not await crew.take_place():  # Long jobs hold every place, and another worker may have one.
+            return
         self._heed_cancels()
         crew.start()
         while True:

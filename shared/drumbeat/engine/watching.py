@@ -7,7 +7,7 @@ from drumbeat.engine.span import Span
 
 # A span that has succeeded changes no more, until it is purged.
 _REMEMBERED_FOR = 1.0
-_MOST_REMEMBERED = 16
+_MOST_REMEMBERED = 8
 
 
 async def read(engine: Engine, job: JobId, hint: str) -> Span:
