@@ -3,21 +3,25 @@
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from itertools import chain
+from types import NoneType
 from typing import Any
+from uuid import UUID
 
 from drumbeat.codec.wording import Refusal
 
 MAX_VALUE_BYTES = 256 * 1024
 MAX_CALL_BYTES = 384 * 1024
 MAX_DEPTH = 100
+_SMALL = frozenset({int, float, bool, NoneType, date, datetime, time, timedelta, UUID})
 
 STORE_ELSEWHERE = "Keep the data in a blob or a table, and pass its key."
 TOO_LARGE = f"is over the limit of 256 KiB ({MAX_VALUE_BYTES:,} bytes) of JSON. {STORE_ELSEWHERE}"
 
 
-def by_type(values: list[Any]) -> dict[type, list[Any]]:
+def _by_type(values: list[Any]) -> dict[type, list[Any]]:
     kinds = set(map(type, values))
     if len(kinds) == 1:
         return {kinds.pop(): values}
@@ -40,12 +44,14 @@ field_names: Callable[[type], tuple[str, ...] | None] = lru_cache(maxsize=1024)(
 
 def check_bounds(value: object) -> None:
     """Refuse what is surely too large, too deep or used up by reading, a whole level at a time."""
+    if type(value) in _SMALL:
+        return
     level = [value]
     room = MAX_VALUE_BYTES
     for _ in range(MAX_DEPTH + 1):
         below: list[Any] = []
-        for kind, group in by_type(level).items():
-            if kind is int or kind is float:
+        for kind, group in _by_type(level).items():
+            if kind in _SMALL:
                 continue
             if issubclass(kind, (str, bytes, bytearray)):
                 room -= sum(map(len, group))

@@ -1,11 +1,11 @@
 """Annotations made of JSON's own types, whose values need no trial round trip."""
 
-from itertools import chain
+from collections.abc import Iterable
 from math import isfinite
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
-from drumbeat.codec.limits import by_type
+from drumbeat.codec.limits import MAX_DEPTH, MAX_VALUE_BYTES
 
 # The exact types allowed in one place and, for a list or a dict, the shape of what it holds.
 Shape = dict[type, "Shape"]
@@ -13,6 +13,7 @@ Shape = dict[type, "Shape"]
 SCALARS = (str, int, float, bool, NoneType)
 ANY: Shape = {kind: {} for kind in SCALARS}
 ANY[list] = ANY[dict] = ANY
+_KEYS: Shape = {str: {}}
 
 
 def shape_of(annotation: Any) -> Shape | None:
@@ -35,21 +36,30 @@ def shape_of(annotation: Any) -> Shape | None:
     return None
 
 
-def fits(shape: Shape, values: list[Any]) -> bool:
-    """Whether all the values have exactly this shape. They must have passed `check_bounds`."""
-    for kind, group in by_type(values).items():
-        if kind not in shape:
-            return False
-        if kind is float:
-            fitting = all(map(isfinite, group))
-        elif kind is list:
-            fitting = fits(shape[list], list(chain.from_iterable(group)))
-        elif kind is dict:
-            fitting = set(map(type, chain.from_iterable(group))) <= {str} and fits(
-                shape[dict], list(chain.from_iterable(map(dict.values, group)))
-            )
-        else:
-            continue
-        if not fitting:
-            return False
-    return True
+def fits(shape: Shape, value: Any) -> bool:
+    """Whether the value has exactly this shape. It gives up on one that is surely too large or too deep."""
+    level: list[tuple[Shape, Iterable[Any]]] = [(shape, (value,))]
+    room = MAX_VALUE_BYTES
+    for _ in range(MAX_DEPTH + 1):
+        below: list[tuple[Shape, Iterable[Any]]] = []
+        for allowed, members in level:
+            for member in members:
+                if (kind := type(member)) not in allowed:
+                    return False
+                if kind is int:
+                    continue
+                if kind is str:
+                    room -= len(member)
+                elif kind is list:
+                    room -= len(member)
+                    below.append((allowed[list], member))
+                elif kind is dict:
+                    room -= len(member)
+                    below += (_KEYS, member), (allowed[dict], member.values())
+                elif kind is float and not isfinite(member):
+                    return False
+            if room < 0:
+                return False
+        if not (level := below):
+            return True
+    return False

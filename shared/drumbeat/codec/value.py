@@ -73,10 +73,9 @@ class ValueCodec:
             if kind in self.scalars and (kind is not float or isfinite(value)):
                 if kind is str and len(value) > MAX_VALUE_BYTES:
                     raise Refusal(TOO_LARGE)
-            else:
+            elif not (self._shape and fits(self._shape, value)):
                 check_bounds(value)
-                if not (self._shape and fits(self._shape, [value])):
-                    return self._typed.encode(value)
+                return self._typed.encode(value)
             try:
                 encoded = _write(value)
             except UnicodeEncodeError:
