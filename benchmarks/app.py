@@ -3,6 +3,9 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import BaseModel
 
 from benchmarks.rig import tally
 from drumbeat import App, Permanent, Retry, Window
@@ -37,6 +40,27 @@ def carry(n: int, text: str, refuse_once: bool = False) -> int:
     if tally.shared().mark(n) == 1 and refuse_once:
         raise Permanent("It works when it is retried by hand.")
     return n + len(text)
+
+
+class Order(BaseModel):
+    customer: str
+    items: list[str]
+    placed: datetime
+
+
+@jobs.job
+def with_dict(n: int, order: dict) -> int:
+    return tally.trivial(n)
+
+
+@jobs.job
+def with_model(n: int, order: Order) -> int:
+    return tally.trivial(n)
+
+
+@jobs.job
+async def awaited(n: int) -> int:
+    return tally.trivial(n)
 
 
 @jobs.job(unique=True)

@@ -4,6 +4,7 @@ from importlib import import_module
 
 HEADLINE = ("bulk", "unique", "concurrent", "single", "waiting", "cpu", "failing", "latency", "idle_tick", "imports")
 OTHERS = (
+    "shapes",
     "spread",
     "window",
     "gate",
