@@ -23,5 +23,5 @@ def on_redis(bench: Bench) -> dict[str, Figures]:
     }
 
 
-def on_queues(bench: Bench, callers: int) -> dict[str, Figures]:
-    return {CELERY_ON_QUEUES: bench.repeat(brokered.celery_on_queues, bench.sized(300), callers)}
+def on_queues(bench: Bench, callers: int, count: int = 300) -> dict[str, Figures]:
+    return {CELERY_ON_QUEUES: bench.repeat(brokered.celery_on_queues, bench.sized(count), callers)}

@@ -5,7 +5,7 @@ from benchmarks.peers import baselines
 from benchmarks.rig import rows, running
 from benchmarks.rig.figures import Row, at_most
 
-JOBS = 500
+JOBS = 1_000
 
 
 def measure(stage, count):
@@ -17,7 +17,7 @@ def measure(stage, count):
 
 def run(bench):
     path, ours = "enqueue, one at a time", bench.repeat(measure, bench.sized(JOBS))
-    peers = baselines.on_queues(bench, callers=1) | baselines.on_redis(bench)
+    peers = baselines.on_queues(bench, callers=1, count=JOBS) | baselines.on_redis(bench)
     yield from rows.rates(path, ours, peers, {baselines.CELERY_ON_QUEUES: 2})
     yield rows.requests(path, ours)
     yield Row(path, ours["besides polls"], "requests a job, besides the host's polls", target=at_most(5))
