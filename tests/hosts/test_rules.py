@@ -284,3 +284,12 @@ async def test_a_full_process_cuts_short_its_siblings_pause_on_that_queue(monkey
     await shift.rest_unless_called("quiet", 1)
     assert now() == pytest.approx(1.1)
     await full
+
+
+@pytest.mark.parametrize(("share", "waits"), [(0.9, True), (0.1, False)])
+@on_a_jumping_clock
+async def test_late_timers_hold_a_fetch_back_only_while_the_engine_is_busy(share, waits, monkeypatch):
+    monkeypatch.setattr("sys.getswitchinterval", lambda: 0)
+    appetite = Appetite(lambda: True, lambda: None, lambda: (share * now(), 0))
+    appetite.took([asyncio.Future()])
+    assert await appetite.room(4) == 4 and (now() > 0.5) == waits

@@ -22,6 +22,7 @@ class JobLoad:
         self._began = monotonic()
         self._sample = self._began, *used()
         self._share: float | None = None
+        self.is_busy = False  # In the last period, and counting the engine's own work.
 
     @property
     def headroom(self) -> float:
@@ -34,6 +35,7 @@ class JobLoad:
             return False
         before, self._sample = self._sample, (now, *self._used())
         elapsed, engine, jobs = (new - old for new, old in zip(self._sample, before, strict=True))
+        self.is_busy = engine + jobs > elapsed / 3
         share = min(1, jobs / max(elapsed - engine, PERIOD / 3))
         weight = min(1, elapsed / min(now - self._began, _MEMORY))
         self._share = weight * share + (1 - weight) * (self._share or 0)

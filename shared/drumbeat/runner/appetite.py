@@ -55,9 +55,14 @@ class Appetite:
             punctual = punctual + 1 if headroom and on_time else 0
         # Storage's own work can fill the core too, as when a producer here is filling a batch.
         until = self._now() + _LONGEST_BUSY
-        while self._began and self._now() < until and not await self._wakes_on_time(_GLIMPSE):
-            pass
+        while self._began and self._is_busy() and self._now() < until:
+            if await self._wakes_on_time(_GLIMPSE):
+                break
         return min(most, room)
+
+    def _is_busy(self) -> bool:
+        """Late timers alone do not show it, since some systems' always are."""
+        return self._headroom() > 0 and self._load is not None and self._load.is_busy
 
     def _headroom(self) -> float:
         if self._load:
