@@ -24,6 +24,7 @@ from drumbeat.engine.span import (
     Span,
     head_columns,
     item_columns,
+    overwriting,
 )
 from drumbeat.engine.transactions import Transaction
 from drumbeat.engine.transitions import cut, select
@@ -156,12 +157,11 @@ class _Writer:
         main, others = [], list(fence)
         for row in rows:
             span, head = row.span, row.span.head
-            fields = head_columns(head) | dict(row.body or {})
             if original and span.key == original.key:
-                main.append(Write("replace" if row.body else "merge", span.key, fields, original.etag))
+                main.append(overwriting(original, span, row.body))
                 old_entries = lists.entries(span.key, original.head)
             else:
-                main.append(Write("insert", span.key, fields))
+                main.append(Write("insert", span.key, {**head_columns(head), **(row.body or {})}))
                 old_entries = []
             others += documents.move_entries(old_entries, lists.entries(span.key, head)) + row.others
             if head.listed:

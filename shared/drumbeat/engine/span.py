@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from drumbeat.engine import layout, packing
 from drumbeat.engine.ids import JobId
 from drumbeat.options import ENDED, Priority, State
-from drumbeat.storage.ports import Entity, Fields, Value
+from drumbeat.storage.ports import Entity, Fields, Value, Write
 
 MOST_JOBS = layout.WIDEST_SPAN
 MOST_BYTES = 900_000
@@ -218,6 +218,21 @@ def item_columns(head: Head, items: list[Item], packed: bytes) -> dict[str, Valu
         "last": layout.padded(items[-1].position),
         **packing.spread("few" if len(packed) <= _FEW_BYTES else "jobs", packed),
     }
+
+
+def overwriting(original: Span, span: Span, body: Fields | None) -> Write:
+    """Each column costs time, so a row that loses no job is sent only those that change."""
+    fields, head = {**head_columns(span.head), **(body or {})}, original.head
+    if body:
+        outgrows_few = "few" not in body and len(span.items) > len(original.items) and _are_few(original.items)
+        if outgrows_few or len(span.items) <= len(original.items):
+            return Write("replace", span.key, fields, original.etag)
+    same = {"state": head.state, "listed": head.listed, "format": head.format, "name": head.name}
+    return Write("merge", span.key, {name: v for name, v in fields.items() if same.get(name) != v}, original.etag)
+
+
+def _are_few(items: list[Item]) -> bool:
+    return len(packing.encode(items)) <= _FEW_BYTES
 
 
 def _read_head(fields: Fields) -> Head:
