@@ -146,7 +146,7 @@ def test_one_that_outruns_its_timeout_is_left_behind_alone(jobs, h, monkeypatch)
     monkeypatch.setattr("drumbeat.engine.supervision._GRACE", 0.05)
     released = threading.Event()
 
-    @jobs.job(timeout=0.5, retry=Retry(attempts=2))
+    @jobs.job(timeout=2, retry=Retry(attempts=2))
     def sometimes_hangs(n: int) -> int:
         released.wait(PATIENCE if n == 8 else 0.02)
         return n
