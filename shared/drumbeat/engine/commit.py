@@ -11,9 +11,10 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from drumbeat.engine import documents, keys, layout, ledger, lists, messages, packing, transactions
+from drumbeat.engine import documents, keys, layout, ledger, lists, messages, packing, transactions, transitions
 from drumbeat.engine.concurrency import each
-from drumbeat.engine.core import TICK, Engine
+from drumbeat.engine.core import OVERLAP, TICK, Engine
+from drumbeat.engine.ids import made_at
 from drumbeat.engine.lookup import get_span
 from drumbeat.engine.span import (
     MOST_BYTES,
@@ -57,6 +58,11 @@ class _Row:
     body: Fields | None  # None if its jobs are unchanged.
     others: list[Write]
     size: int
+
+
+def is_late(group: str, landed: float) -> bool:
+    """Whether the tick's search for unlisted spans may have passed the group before a row of it landed."""
+    return landed - made_at(group) > OVERLAP / 2
 
 
 def after_gate(job: object) -> str:
@@ -215,7 +221,12 @@ async def insert(
             rows = [row for row in rows if row.span.key in there]
             result.complete = bool(rows)
         writer.landed(rows, result)
-        await writer.wake_workers()
+        try:
+            # Before its message leaves, or it could succeed unlisted, and never be counted or purged.
+            for row in rows if is_late(group, engine.now()) else ():
+                await change(engine, row.span, transitions.listed)
+        finally:
+            await writer.wake_workers()
     return result
 
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from drumbeat.engine import commit, keys, layout, lookup, tenants, transitions
 from drumbeat.engine.catalog import Options, Request
 from drumbeat.engine.concurrency import each
-from drumbeat.engine.core import OVERLAP, Engine
-from drumbeat.engine.ids import SHARDS, JobId, home_shard, made_at
+from drumbeat.engine.core import Engine
+from drumbeat.engine.ids import SHARDS, JobId, home_shard
 from drumbeat.engine.span import MOST_JOBS, Head, Item, Piece, Span
 from drumbeat.errors import Conflict, Unavailable
 from drumbeat.options import PRIORITIES
@@ -31,11 +31,6 @@ class Superseded(Exception):
 
 
 Answer = Accepted | Conflict
-
-
-def _is_late(group: str, landed: float) -> bool:
-    """Whether the tick's search for unlisted spans may have passed the group before a row of it landed."""
-    return landed - made_at(group) > OVERLAP / 2
 
 
 class _Draft(NamedTuple):
@@ -94,9 +89,6 @@ class Target:
             raise Superseded("Another run of this producer has taken over its batch.")
         if not (result.complete or guards):
             raise Unavailable("Storage refused a new row for no reason that it shows.")
-        if _is_late(self.group, self.engine.now()):
-            for span in result.written:
-                await commit.change(self.engine, span, transitions.listed)
         return result.written
 
 
@@ -211,7 +203,7 @@ class _Round:
             for draft in drafts
             if (row := rows.get(draft.item.key_row))
             for job in keys.holders(row).values()
-            if draft.head.keyed == "unique" or _is_late(job.group, row.timestamp)
+            if draft.head.keyed == "unique" or commit.is_late(job.group, row.timestamp)
         )
         spans = await lookup.locate_all(engine, holders)
         if await self._list_the_late(spans.values()):
@@ -230,7 +222,7 @@ class _Round:
     async def _list_the_late(self, spans: Iterable[Span]) -> bool:
         """No call may be merged into a job that the tick has missed, as when its enqueuer stalled and then died."""
         engine = self.target.engine
-        late = {span.key: span for span in spans if transitions.listed(span) and _is_late(span.group, engine.now())}
+        late = {s.key: s for s in spans if transitions.listed(s) and commit.is_late(s.group, engine.now())}
         await each(late.values(), lambda span: commit.change(engine, span, transitions.listed))
         return bool(late)
 
