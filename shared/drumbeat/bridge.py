@@ -84,21 +84,70 @@ class LoopThread:
 ENGINE_THREAD = LoopThread(_ENGINE, _ThreadPerCall)
 
 
+class _Errand(Generic[R]):
+    """Work for the engine loop. Going through `run_coroutine_threadsafe` would add a twentieth to a small call."""
+
+    def __init__(self, work: Coroutine[Any, Any, R], tell: Callable[[], object]) -> None:
+        self._work = work
+        self._tell = tell
+        self._error: BaseException | None = None
+        self._loop = ENGINE_THREAD.loop
+        self._loop.call_soon_threadsafe(self._begin)
+
+    def result(self) -> R:
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    def abandon(self) -> None:
+        self._loop.call_soon_threadsafe(self._cancel)
+
+    def _begin(self) -> None:
+        self._task = self._loop.create_task(self._run())
+
+    def _cancel(self) -> None:
+        self._task.cancel()
+        self._task.add_done_callback(lambda _: self._work.close())  # It may not have begun.
+
+    async def _run(self) -> None:
+        try:
+            self._value = await self._work
+        except BaseException as error:
+            self._error = error
+        with suppress(RuntimeError):  # The caller's loop has closed.
+            self._tell()
+
+
 async def on_engine(work: Coroutine[Any, Any, R]) -> R:
     """Run `work` on the engine loop. Under a blocking call this blocks, and never suspends."""
-    if _blocking.get() and threading.current_thread().name == _ENGINE:
+    if _blocking.get():
+        return _wait_for(work)
+    ended = asyncio.Event()
+    errand = _Errand(work, partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set))
+    try:
+        await ended.wait()
+    except asyncio.CancelledError:
+        errand.abandon()
+        raise
+    return errand.result()
+
+
+def _wait_for(work: Coroutine[Any, Any, R]) -> R:
+    if threading.current_thread().name == _ENGINE:
         work.close()
         raise RuntimeError(
             "A blocking Drumbeat call was made on Drumbeat's own thread, as from a log handler, and would wait "
             "for itself. Put that handler behind a logging.handlers.QueueHandler."
         )
-    future = ENGINE_THREAD.submit(work)
-    if not _blocking.get():
-        return await asyncio.wrap_future(future)
+    running = threading.Lock()
+    running.acquire()
+    errand = _Errand(work, running.release)
     try:
-        return future.result()
-    finally:
-        future.cancel()  # After Ctrl-C, nobody is waiting for it.
+        running.acquire()
+    except BaseException:  # After Ctrl-C, nobody is waiting for it.
+        errand.abandon()
+        raise
+    return errand.result()
 
 
 def is_blocking() -> bool:

@@ -46,6 +46,10 @@ class _Loop(asyncio.BaseEventLoop):
         return self.time() if self._ready else self._scheduled[0].when() if self._scheduled else math.inf
 
 
+class _OwnLoop:
+    loop = property(lambda _: asyncio.get_running_loop())
+
+
 class _Inline:
     def run(self, work):
         done = asyncio.get_running_loop().create_future()
@@ -224,7 +228,7 @@ def simulated(seed):
     """The public API then runs on whichever process calls it, in place of the engine's thread."""
     world = World(seed)
     with (
-        patch.object(bridge.ENGINE_THREAD, "submit", asyncio.ensure_future),
+        patch.object(bridge, "ENGINE_THREAD", _OwnLoop()),
         patch("drumbeat.cached.function.time", SimpleNamespace(monotonic=lambda: world.elapsed)),
     ):
         try:

@@ -24,8 +24,9 @@ class Transaction:
 
 async def write(engine: Engine, shard: int, transaction: Transaction) -> list[str]:
     """All or nothing, and refused only for its own conditions. The ETags are in the order of its writes."""
-    plain = len(transaction.writes) == 1 and not transaction.counts.jobs
-    if plain or transaction.size > _LARGEST_SHARED or len(transaction.writes) > _MOST_SHARED_WRITES:
+    if len(transaction.writes) == 1 and not transaction.counts.jobs:
+        return await engine.table.write(layout.partition(shard), transaction.writes)
+    if transaction.size > _LARGEST_SHARED or len(transaction.writes) > _MOST_SHARED_WRITES:
         return (await _together(engine, shard, [transaction]))[0]
     etags: list[str] = await engine.transactions.submit(shard, transaction, partial(_flush, engine, shard))
     return etags

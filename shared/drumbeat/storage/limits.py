@@ -70,11 +70,12 @@ def check_row(partition: str, key: str, fields: Fields) -> int:
     return size
 
 
-def check_writes(partition: str, writes: Sequence[Write]) -> None:
+def check_writes(partition: str, writes: Sequence[Write]) -> int:
+    """Returns their size as Azure counts it."""
     check_key(partition)
     stored = sum(check_row(partition, write.key, write.fields) for write in writes)
     if len(writes) < 2:
-        return
+        return stored
     if len(writes) > MAX_WRITES:
         raise Rejected(f"A transaction has {len(writes)} writes, and the limit is {MAX_WRITES}.")
     if len({write.key for write in writes}) < len(writes):
@@ -84,6 +85,7 @@ def check_writes(partition: str, writes: Sequence[Write]) -> None:
         sent = sum(sent_size(partition, write) for write in writes)
         if sent > MAX_TRANSACTION:
             raise Rejected(f"A transaction takes {sent} bytes as sent, and the limit is {MAX_TRANSACTION}.")
+    return stored
 
 
 def sent_size(partition: str, write: Write) -> int:

@@ -73,6 +73,7 @@ class Clients:
             "transport": self._transports[service],
             "retry_total": 0,
             "permit_redirects": False,
+            "auto_request_id": False,
             "logger": _http_log,
         }
 

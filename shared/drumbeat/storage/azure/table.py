@@ -43,7 +43,7 @@ class AzureTable:
     async def write(self, partition: str, writes: Sequence[Write]) -> list[str]:
         if not writes:
             return []
-        limits.check_writes(partition, writes)
+        size = limits.check_writes(partition, writes)
         client = self._link.clients.table(self._name)
 
         async def send() -> list[Any]:
@@ -54,7 +54,7 @@ class AzureTable:
             return [await getattr(client, f"{verb}_entity")(row, **options, **UNTRACED)]
 
         kind = writes[0].kind if len(writes) == 1 else "transact"
-        small = len(writes) <= 10 and sum(limits.sent_size(partition, write) for write in writes) < 50_000
+        small = len(writes) <= 10 and size < 32_000
         replies = await self._link.request_creating("table", kind, send, self._name, client.create_table, small)
         return ["" if w.kind == "delete" else reply["etag"] for w, reply in zip(writes, replies, strict=True)]
 

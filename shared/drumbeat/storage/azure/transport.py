@@ -24,7 +24,8 @@ class Transport(AioHttpTransport):  # type: ignore[misc]  # The SDK exports it l
             ssl=ssl.create_default_context() if endpoint.startswith("https:") else True,
         )
         session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
-        super().__init__(session=session, connection_timeout=CONNECT_TIMEOUT)
+        # Each request has a deadline as a whole, so a timer for each read would only cost.
+        super().__init__(session=session, connection_timeout=CONNECT_TIMEOUT, read_timeout=None)
         self._clock = clock
         self._proxy = None if local else _proxy_for(endpoint)
 
