@@ -28,7 +28,7 @@ _WARM_UP = 48
 
 @asynccontextmanager
 async def connect(tuned: bool) -> AsyncIterator[tuple[TableClient, QueueClient]]:
-    """Tuned, it has a session of its own as Drumbeat does, which looks up no proxy for each request."""
+    """Tuned as Drumbeat is, no request looks up a proxy, makes an id or sets a timer for each read."""
     connection = os.environ["AzureWebJobsStorage"]  # noqa: SIM112
 
     def options() -> dict[str, Any]:
@@ -36,7 +36,7 @@ async def connect(tuned: bool) -> AsyncIterator[tuple[TableClient, QueueClient]]
             return {}
         connector = aiohttp.TCPConnector(keepalive_timeout=4)
         session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
-        return {"transport": AioHttpTransport(session=session)}
+        return {"transport": AioHttpTransport(session=session, read_timeout=None), "auto_request_id": False}
 
     async with AsyncExitStack() as stack:
         table = await stack.enter_async_context(TableClient.from_connection_string(connection, "jobs", **options()))

@@ -2,11 +2,15 @@
 
 import asyncio
 import gc
+import signal
+import threading
+import time
 
 import pytest
 
 from drumbeat import Counts, Permanent
-from tests.engine.support import DAY, HOUR
+from drumbeat.bridge import block, on_engine
+from tests.engine.support import DAY, HOUR, PATIENCE, meanwhile
 
 
 async def test_jobs_and_handles(jobs, h):
@@ -81,6 +85,43 @@ async def test_waiting_leaves_the_loop_free_and_can_be_cancelled(double, h):
     abandoned.cancel()
     await h.drain.aio()
     assert await waiting == 2 and abandoned.cancelled()
+
+
+class Endless:
+    """Work for the engine loop that ends only by being cancelled."""
+
+    def __init__(self):
+        self.began, self.cancelled = threading.Event(), threading.Event()
+
+    async def __call__(self):
+        self.began.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.cancelled.set()
+
+
+async def test_cancelling_a_call_stops_its_work_on_the_engine_loop():
+    work = Endless()
+    call = asyncio.create_task(on_engine(work()))
+    await asyncio.to_thread(work.began.wait, PATIENCE)
+    call.cancel()
+    assert await asyncio.to_thread(work.cancelled.wait, PATIENCE) and call.cancelled()
+
+
+def test_ctrl_c_ends_a_blocking_call_and_stops_its_work():
+    def interrupt():
+        work.began.wait(PATIENCE)
+        time.sleep(0.1)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    work, before = Endless(), signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with meanwhile(interrupt), pytest.raises(KeyboardInterrupt):
+            block(on_engine(work()))
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert work.cancelled.wait(PATIENCE)
 
 
 async def test_a_cancelled_enqueue_spoils_none_that_shared_its_write(double, h):

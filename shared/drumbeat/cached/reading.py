@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 from drumbeat.cached import background, stored
 from drumbeat.engine import keys, layout, transitions
 from drumbeat.engine.catalog import Request
-from drumbeat.engine.concurrency import GroupCommit
 from drumbeat.engine.core import Engine, log
 from drumbeat.engine.enqueue import Target
+from drumbeat.engine.grouping import GroupCommit
 from drumbeat.engine.ids import JobId, home_shard
 from drumbeat.engine.lone import enqueue
 from drumbeat.engine.span import Item

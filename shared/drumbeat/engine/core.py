@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from drumbeat.engine import load
 from drumbeat.engine.catalog import Catalog
-from drumbeat.engine.concurrency import GroupCommit
+from drumbeat.engine.grouping import GroupCommit
 from drumbeat.engine.ids import IdMaker, JobId
 from drumbeat.engine.span import MOST_JOBS, Span
 from drumbeat.engine.threads import THREADS, Executor
@@ -69,7 +69,7 @@ class Engine:
         self.table = self.storage.table(self.names.jobs_table)
         self.ids = IdMaker(self.random)
         self.stopping = False
-        self.enqueues: GroupCommit[Any, Any] = GroupCommit(capacity=1000)
+        self.enqueues: GroupCommit[Any, Any] = GroupCommit(capacity=1000, gathers=True)
         self.transactions: GroupCommit[Any, Any] = GroupCommit(capacity=30)
         self.batch_checks: GroupCommit[None, None] = GroupCommit(capacity=float("inf"))
         self.span_reads: GroupCommit[None, Span | None] = GroupCommit(capacity=float("inf"))

@@ -1,4 +1,4 @@
-"""Jobs that are enqueued one by one. A busy caller makes spans without knowing, and never waits for company.
+"""Jobs that are enqueued one by one. A busy process makes spans without knowing.
 
 Calls that arrive while a write is in flight leave together in the next. Calls that follow closely on a write
 are added to its row, whose message is on its way already.

@@ -9,8 +9,9 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from drumbeat.engine.concurrency import GroupCommit, each
+from drumbeat.engine.concurrency import each
 from drumbeat.engine.core import Engine
+from drumbeat.engine.grouping import GroupCommit
 from drumbeat.errors import Unavailable
 from drumbeat.results import keys, receipts
 from drumbeat.results.columns import KEY
@@ -53,7 +54,7 @@ class Store:
         self.engine = engine
         self.name = name
         self.table = engine.storage.table(engine.names.results_table(name))
-        self.updates: GroupCommit[Any, Any] = GroupCommit(capacity=ROOM)
+        self.updates: GroupCommit[Any, Any] = GroupCommit(capacity=ROOM, gathers=True)
         self._writes: GroupCommit[list[Change], list[Outcome]] = GroupCommit(capacity=ROOM)
         self._enrolments: GroupCommit[None, None] = GroupCommit(capacity=float("inf"))
         self._enrolled = False
