@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from drumbeat import ConfigurationError, Permanent, Retry
-from tests.engine.support import DAY, HOUR, START
+from tests.engine.support import DAY, HOUR, START, cost
 
 
 @pytest.fixture
@@ -54,6 +54,19 @@ def test_each_filter(jobs, double, load, h, age):
     ]:
         found = jobs.find(**filters)
         assert (list(found), found.count()) == (expected, len(expected)), filters
+
+
+def test_since_fetches_no_older_history_and_finds_what_an_older_batch_added(jobs, double, h):
+    def slow_input():
+        h.outage(HOUR)
+        yield {"n": -1}
+
+    double.enqueue_many(double.using(delay=DAY + n).call(n) for n in range(2500))
+    late = double.enqueue_many(slow_input())
+    for state in (None, ("scheduled", "queued")):
+        found = jobs.find(since=START + timedelta(minutes=30), state=state)
+        assert list(found) == list(jobs.find(batch=late)) and found.count() == 1
+        assert cost(h, found.count)[0].total() <= 25
 
 
 def test_acting_on_everything_takes_an_explicit_word(jobs, double, h):

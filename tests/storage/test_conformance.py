@@ -11,7 +11,7 @@ import pytest
 
 from drumbeat.storage.azure import open_storage
 from drumbeat.storage.memory import MemoryStorage
-from drumbeat.storage.ports import MAX_BINARY, MAX_MESSAGE, Refused, Rejected, Write
+from drumbeat.storage.ports import MAX_BINARY, MAX_MESSAGE, WRITTEN, Refused, Rejected, Write
 from drumbeat.storage.reading import past, scan
 
 WEEK = 7 * 24 * 3600
@@ -189,6 +189,13 @@ async def test_awkward_keys_stay_text(table, write, key):
     assert await keys(table, partition=key) == []
     await write("delete", key)
     assert await table.get("p", key) is None
+
+
+async def test_a_filter_can_go_by_when_a_row_was_written(table):
+    await table.write("p", [Write("insert", "a")])
+    written = datetime.fromtimestamp((await table.get("p", "a")).timestamp, UTC)
+    assert await keys(table, where=[(WRITTEN, "ge", written - timedelta(seconds=2))]) == ["a"]
+    assert await keys(table, where=[(WRITTEN, "ge", written + timedelta(seconds=2))]) == []
 
 
 async def test_a_filter_skips_rows_that_lack_its_column(table):

@@ -1,6 +1,6 @@
 """Finding jobs, newest first, a bounded page at a time."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,10 +14,13 @@ from drumbeat.engine.core import Engine
 from drumbeat.engine.ids import SHARDS, newest_first
 from drumbeat.engine.span import SUMMARY_COLUMNS, Head, Item, Span, Summary, read_summary
 from drumbeat.options import State
+from drumbeat.storage.ports import WRITTEN, Condition
 from drumbeat.storage.reading import past, take
+from drumbeat.times import moment
 
 _ROWS_A_SHARD = 250
 _SPANS_AT_ONCE = 8
+_CLOCK_SLACK = 60
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class Match(NamedTuple):
     items: list[Item]
 
 
-async def page(engine: Engine, wanted: Filter, resume: str = "", rows_a_shard: int = _ROWS_A_SHARD) -> Page:
+async def page(engine: Engine, wanted: Filter, resume: str, rows_a_shard: int, only: Sequence[Condition] = ()) -> Page:
     """Spans whose heads fit. States other than succeeded have indexes, so they never pass over history."""
     start = layout.group_spans(wanted.batch) if wanted.batch else layout.SPANS
     stop = past(start)
@@ -102,7 +105,7 @@ async def page(engine: Engine, wanted: Filter, resume: str = "", rows_a_shard: i
     found: list[Summary] = []
 
     async def read_spans(shard: int, until: str, unlisted: bool) -> None:
-        where = young.UNFINISHED if unlisted else ()
+        where = [*only, *young.UNFINISHED] if unlisted else only
         partition = layout.partition(shard)
         rows = await take(engine.table, partition, start, until, rows_a_shard, select=SUMMARY_COLUMNS, where=where)
         found.extend(lookup.readable(shard, rows, read_summary))
@@ -115,7 +118,9 @@ async def page(engine: Engine, wanted: Filter, resume: str = "", rows_a_shard: i
         if "open" in indexes and not wanted.batch and start < (oldest := await young.boundary(engine, shard)):
             await read_spans(shard, oldest, unlisted=True)
         for index in map(layout.index, indexes):
-            rows = await take(engine.table, layout.partition(shard), index + start, index + stop, rows_a_shard)
+            rows = await take(
+                engine.table, layout.partition(shard), index + start, index + stop, rows_a_shard, where=only
+            )
             listed_keys[shard] += [row.key.removeprefix(index) for row in rows]
             ends.extend(row.key.removeprefix(index) for row in rows[rows_a_shard - 1 :])
 
@@ -133,9 +138,12 @@ async def page(engine: Engine, wanted: Filter, resume: str = "", rows_a_shard: i
 
 
 async def pages(engine: Engine, wanted: Filter, rows_a_shard: int = _ROWS_A_SHARD) -> AsyncIterator[Page]:
+    # Keys cannot bound `since`, because an old batch may still be filling. Storage can pass over older rows, though.
+    oldest = min(wanted.since or 0, engine.now()) - _CLOCK_SLACK
+    only: list[Condition] = [(WRITTEN, "ge", moment(oldest))] if oldest > 0 else []
     resume: str | None = ""
     while resume is not None:
-        found = await page(engine, wanted, resume, rows_a_shard)
+        found = await page(engine, wanted, resume, rows_a_shard, only)
         yield found
         resume, rows_a_shard = found.resume, min(4 * rows_a_shard, _ROWS_A_SHARD)
 

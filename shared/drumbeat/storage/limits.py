@@ -14,6 +14,7 @@ from drumbeat.storage.ports import (
     MAX_PAGE,
     MAX_TRANSACTION,
     MAX_WRITES,
+    WRITTEN,
     Condition,
     Fields,
     Rejected,
@@ -104,7 +105,8 @@ def check_query(limit: int, where: Sequence[Condition]) -> None:
     _check_range("A page's size", limit, 1, MAX_PAGE)
     _check_range("The number of comparisons in a filter", len(where) + 3, 0, MAX_COMPARISONS)
     for column, _, _ in where:
-        _column_size(column)
+        if column != WRITTEN:
+            _column_size(column)
 
 
 def check_message(text: str, delay: int) -> None:

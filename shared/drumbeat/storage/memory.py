@@ -18,6 +18,7 @@ from drumbeat.storage import limits
 from drumbeat.storage.ports import (
     ANY_ETAG,
     MAX_PAGE,
+    WRITTEN,
     Condition,
     Entity,
     Message,
@@ -375,7 +376,7 @@ def _copy(row: Entity, select: Sequence[str] | None) -> Entity:
 
 def _holds(condition: Condition, row: Entity) -> bool:
     column, comparison, wanted = condition
-    value = row.fields.get(column)
+    value = datetime.fromtimestamp(row.timestamp, UTC) if column == WRITTEN else row.fields.get(column)
     return isinstance(value, type(wanted)) and _COMPARISONS[comparison](value, wanted)
 
 

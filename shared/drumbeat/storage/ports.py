@@ -66,7 +66,8 @@ class Page:
 
 
 # (column, comparison, value). A row that lacks the column does not match.
-Condition = tuple[str, Literal["eq", "ge", "le"], str | bool]
+Condition = tuple[str, Literal["eq", "ge", "le"], str | bool | datetime]
+WRITTEN = "Timestamp"  # In a condition, when the row was last written.
 
 
 class Table(Protocol):
