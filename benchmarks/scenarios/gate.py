@@ -1,5 +1,7 @@
 """Requests for each job that starts, with few and with many waiting at a window. Storage is in memory."""
 
+from datetime import UTC, datetime
+
 from benchmarks import app
 from benchmarks.rig.figures import Row, at_most
 from benchmarks.rig.running import numbered
@@ -8,7 +10,7 @@ from drumbeat.testing import harness
 
 
 def measure(stage, waiting):
-    with harness(app.jobs) as h:
+    with harness(app.jobs, start=datetime(2027, 1, 4, tzinfo=UTC)) as h:  # So the ticks fall alike in each run.
         app.gated.enqueue_many(numbered(waiting))
         h.advance(20)
         before = stage.tally.started(waiting)

@@ -1,11 +1,12 @@
 """The limits on a value, checked before anything spends time or memory on it."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
 from types import NoneType
 from typing import Any
 from uuid import UUID
@@ -15,20 +16,10 @@ from drumbeat.codec.wording import Refusal
 MAX_VALUE_BYTES = 256 * 1024
 MAX_CALL_BYTES = 384 * 1024
 MAX_DEPTH = 100
-_SMALL = frozenset({int, float, bool, NoneType, date, datetime, time, timedelta, UUID})
+SMALL = frozenset({int, float, bool, NoneType, date, datetime, time, timedelta, UUID, Decimal})
 
 STORE_ELSEWHERE = "Keep the data in a blob or a table, and pass its key."
 TOO_LARGE = f"is over the limit of 256 KiB ({MAX_VALUE_BYTES:,} bytes) of JSON. {STORE_ELSEWHERE}"
-
-
-def _by_type(values: list[Any]) -> dict[type, list[Any]]:
-    kinds = set(map(type, values))
-    if len(kinds) == 1:
-        return {kinds.pop(): values}
-    groups: dict[type, list[Any]] = {kind: [] for kind in kinds}
-    for value in values:
-        groups[type(value)].append(value)
-    return groups
 
 
 def _field_names(kind: type) -> tuple[str, ...] | None:
@@ -44,31 +35,25 @@ field_names: Callable[[type], tuple[str, ...] | None] = lru_cache(maxsize=1024)(
 
 def check_bounds(value: object) -> None:
     """Refuse what is surely too large, too deep or used up by reading, a whole level at a time."""
-    if type(value) in _SMALL:
-        return
-    level = [value]
+    level: list[Any] = [value]
     room = MAX_VALUE_BYTES
     for _ in range(MAX_DEPTH + 1):
         below: list[Any] = []
-        for kind, group in _by_type(level).items():
-            if kind in _SMALL:
+        for part in level:
+            if (kind := type(part)) in SMALL:
                 continue
-            if issubclass(kind, (str, bytes, bytearray)):
-                room -= sum(map(len, group))
-            elif issubclass(kind, (list, tuple, dict, set, frozenset, deque)):
-                room -= sum(map(len, group))
-                if room >= 0:
-                    below += chain.from_iterable(group)
-                    if issubclass(kind, Mapping):
-                        below += chain.from_iterable(map(kind.values, group))
+            if isinstance(part, (str, bytes, bytearray)):
+                room -= len(part)
             elif (names := field_names(kind)) is not None:
-                room -= len(group) * len(names)
-                if room >= 0:
-                    below += [getattr(item, name, None) for item in group for name in names]
-            elif issubclass(kind, (Iterator, AsyncIterator)):
+                room -= len(names)
+                below += map(getattr, repeat(part), names, repeat(None))
+            elif isinstance(part, (list, tuple, dict, set, frozenset, deque)):
+                if (room := room - len(part)) >= 0:
+                    below += chain(part, part.values()) if isinstance(part, dict) else part
+            elif isinstance(part, (Iterator, AsyncIterator)):
                 raise Refusal(f"holds a {kind.__name__}, which can be read only once. Use a list.")
-        if room < 0:
-            raise Refusal(TOO_LARGE)
+            if room < 0:
+                raise Refusal(TOO_LARGE)
         if not below:
             return
         level = below

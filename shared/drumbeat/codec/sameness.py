@@ -1,10 +1,13 @@
 """Whether a value came back as it went: `==` alone takes True for 1, and never NaN for NaN."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
+from functools import lru_cache, partial
+from itertools import count, repeat
+from operator import eq
 from typing import Any
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
@@ -13,7 +16,7 @@ from drumbeat.codec.limits import field_names
 
 SECRETS = (Secret, SecretStr, SecretBytes)
 SIMPLE = frozenset({str, int, bool, float, bytes, type(None)})
-_ABSENT = object()
+_NEITHER = repeat(object())  # For a field that is missing.
 _BY_IDENTITY: Any = object.__eq__
 
 
@@ -24,32 +27,44 @@ class Difference:
     path: tuple[Any, ...] = ()
 
 
+_Comparison = Callable[[Any, Any], Difference | None]
+
+
 def difference(sent: Any, received: Any) -> Difference | None:
     """The first place where the two differ in type or value. An int may come back as an equal float."""
-    kind: Any = type(sent)
-    if kind is not type(received):
-        same = kind is int and type(received) is float and sent == received
-    elif kind in SIMPLE:
-        same = sent == received or (sent != sent and received != received)
-    elif (names := field_names(kind)) is not None:
-        return _in_fields(sent, received, names)
-    elif isinstance(sent, (list, tuple, deque, dict, set, frozenset)):
-        return _in_container(sent, received)
-    elif isinstance(sent, SECRETS):
-        return difference(sent.get_secret_value(), received.get_secret_value())
-    elif isinstance(sent, Decimal):
-        same = sent.as_tuple() == received.as_tuple()
-    elif isinstance(sent, (datetime, time)):
-        same = sent == received and sent.utcoffset() == received.utcoffset()
-    elif kind.__eq__ is _BY_IDENTITY and sent is not received and hasattr(sent, "__dict__"):
-        return difference(vars(sent), vars(received))
-    else:
-        same = sent == received
-    return None if same else Difference(sent, received)
+    kind = type(sent)
+    if kind is type(received):
+        return _comparison(kind)(sent, received)
+    return None if kind is int and type(received) is float and sent == received else Difference(sent, received)
+
+
+def _whole(same: Callable[[Any, Any], object]) -> _Comparison:
+    return lambda sent, received: None if same(sent, received) else Difference(sent, received)
+
+
+def _new_comparison(kind: Any) -> _Comparison:
+    if kind in SIMPLE:
+        return _whole(lambda a, b: a == b or (a != a and b != b))
+    if (names := field_names(kind)) is not None:
+        return partial(_in_model if issubclass(kind, BaseModel) else _in_fields, names)
+    if issubclass(kind, (list, tuple, deque)):
+        return _in_sequence
+    if issubclass(kind, (dict, set, frozenset)):
+        return _in_hashed
+    if issubclass(kind, SECRETS):
+        return lambda a, b: difference(a.get_secret_value(), b.get_secret_value())
+    if issubclass(kind, Decimal):
+        return _whole(lambda a, b: not a.compare_total(b))
+    if issubclass(kind, (datetime, time)):
+        return _whole(lambda a, b: a == b and a.utcoffset() == b.utcoffset())
+    return _in_attributes if kind.__eq__ is _BY_IDENTITY else _whole(eq)
+
+
+_comparison: Callable[[type], _Comparison] = lru_cache(maxsize=1024)(_new_comparison)
 
 
 def _first(places: Iterable[Any], sent: Iterable[Any], received: Iterable[Any]) -> Difference | None:
-    for place, one, other in zip(places, sent, received, strict=True):
+    for place, one, other in zip(places, sent, received):  # noqa: B905 (`strict=` doubles the cost)
         if one is other or (type(one) is type(other) and type(one) in SIMPLE and one == other):
             continue
         if found := difference(one, other):
@@ -58,23 +73,31 @@ def _first(places: Iterable[Any], sent: Iterable[Any], received: Iterable[Any]) 
     return None
 
 
-def _in_fields(sent: Any, received: Any, names: tuple[str, ...]) -> Difference | None:
-    if isinstance(sent, BaseModel) and (sent.__pydantic_private__ or sent.__pydantic_extra__):
+def _in_attributes(sent: Any, received: Any) -> Difference | None:
+    if sent is received:
+        return None
+    return difference(vars(sent), vars(received)) if hasattr(sent, "__dict__") else Difference(sent, received)
+
+
+def _in_model(names: tuple[str, ...], sent: Any, received: Any) -> Difference | None:
+    if sent.__pydantic_private__ or sent.__pydantic_extra__:
         for part in ("__pydantic_private__", "__pydantic_extra__"):
             if found := difference(getattr(sent, part), getattr(received, part)):
                 return found
-    return _first(
-        names,
-        [getattr(sent, name, _ABSENT) for name in names],
-        [getattr(received, name, _ABSENT) for name in names],
-    )
+    return _first(names, map(vars(sent).get, names, _NEITHER), map(vars(received).get, names, _NEITHER))
 
 
-def _in_container(sent: Any, received: Any) -> Difference | None:
+def _in_fields(names: tuple[str, ...], sent: Any, received: Any) -> Difference | None:
+    return _first(names, map(getattr, repeat(sent), names, _NEITHER), map(getattr, repeat(received), names, _NEITHER))
+
+
+def _in_sequence(sent: Any, received: Any) -> Difference | None:
+    return _first(count(), sent, received) if len(sent) == len(received) else Difference(sent, received)
+
+
+def _in_hashed(sent: Any, received: Any) -> Difference | None:
     if len(sent) != len(received):
         return Difference(sent, received)
-    if not isinstance(sent, (dict, set, frozenset)):
-        return _first(range(len(sent)), sent, received)
     twins = {key: key for key in received}
     if not all(key in twins for key in sent):
         return _first(sent, sent, received) or Difference(sent, received)
