@@ -5,12 +5,15 @@ import multiprocessing
 import sys
 import time
 import traceback
+import warnings
 
 from tests.simulation.scenario import simulate
 
 
 def verdict(seed):
-    sys.unraisablehook = lambda unraisable: None  # Dead processes' coroutines are dropped where they stood.
+    # Dead processes' coroutines are dropped where they stood.
+    sys.unraisablehook = lambda unraisable: None
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited")
     try:
         simulate(seed)
     except Exception:
