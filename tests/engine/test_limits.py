@@ -7,7 +7,21 @@ import pytest
 
 from drumbeat import App, ConfigurationError, MaxRunning, Permanent, Retry, Snooze, Window, current_job
 from drumbeat.testing import harness
-from tests.engine.support import DAY, HOUR, MINUTE, START, Hold, elapsed, join, messages, state, tick, work
+from tests.engine.support import (
+    DAY,
+    HOUR,
+    MINUTE,
+    START,
+    Hold,
+    deliver,
+    elapsed,
+    join,
+    messages,
+    state,
+    take_messages,
+    tick,
+    work,
+)
 
 
 def limited(starts, window=None, rate=None, body=lambda: None, **options):
@@ -52,6 +66,20 @@ def test_a_window_of_any_length(per):
             send.enqueue()
         h.advance(4 * per)
     assert list(Counter((START.timestamp() + time) // per for time, _, _ in starts).values()) == [2] * 4
+
+
+def test_permits_from_a_worker_whose_clock_is_ahead_wait_for_their_window():
+    starts = []
+    (jobs, send), (ahead, _) = (limited(starts, Window(5, per=60), retry=Retry(1)) for _ in range(2))
+    with harness(jobs, start=START) as h:
+        send.enqueue_many([{}] * 5)
+        h.drain()
+        h.outage(59.7)
+        send.enqueue_many([{}] * 5)
+        (message,) = take_messages(jobs)
+        deliver(join(h, ahead, skew=0.5), message)
+        h.advance(HOUR)
+    assert per_window(starts)[0] == 5 and len(starts) == 10
 
 
 def test_retries_count_as_starts():

@@ -1,15 +1,16 @@
 """Jobs that follow each other closely share a row and a message."""
 
+import asyncio
 from itertools import combinations
 from random import Random
 
 import pytest
 
 from drumbeat import current_job
-from drumbeat.engine import lone
+from drumbeat.engine import lone, messages
 from drumbeat.engine.ids import home_shard
 from drumbeat.storage.memory import Faults
-from tests.engine.support import HOUR, MINUTE, Killed, run, tick, together, work
+from tests.engine.support import DAY, HOUR, MINUTE, PATIENCE, Hold, Killed, meanwhile, run, tick, together, work
 
 
 @pytest.fixture
@@ -84,6 +85,30 @@ def test_a_key_is_not_stuck_on_a_write_that_lands_late_from_a_process_that_then_
     handle = job.enqueue()
     h.advance(2 * MINUTE)
     assert (handle.created, handle.result(0)) == (False, 1)
+
+
+def test_a_job_that_lands_late_and_runs_at_once_is_still_purged(jobs, h, monkeypatch):
+    job, landing, write, send = jobs.job(name="job")(lambda: 1), Hold(), h.engine.table.write, messages.send
+
+    async def stalled(*request):
+        h.engine.table.write = write
+        await asyncio.to_thread(landing)
+        return await write(*request)
+
+    async def run_at_once(*message):
+        await send(*message)
+        await asyncio.get_running_loop().run_in_executor(None, work, jobs)
+
+    h.engine.table.write = stalled
+    with meanwhile(job.enqueue):
+        assert landing.reached.wait(PATIENCE)
+        h.advance(10 * MINUTE)
+        monkeypatch.setattr(messages, "send", run_at_once)
+        landing.released.set()
+    monkeypatch.undo()
+    assert jobs.find(state="succeeded").count() == 1
+    h.advance(9 * DAY)
+    assert jobs.find().count() == 0
 
 
 @pytest.mark.parametrize("unique", [True, False])

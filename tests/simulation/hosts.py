@@ -15,6 +15,7 @@ async def timer(process):
     while not process.engine.stopping:
         with suppress(Unavailable):
             await process.app.host.tick()
+            process.world.first_tick_at = min(process.world.first_tick_at, process.world.now)
         await asyncio.sleep(60 - (process.world.now - drift) % 60)
 
 

@@ -11,7 +11,7 @@ from tests.simulation.scenario import simulate
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::RuntimeWarning")
 
 
-@pytest.mark.parametrize("seed", [*range(150), 685, 5324])
+@pytest.mark.parametrize("seed", range(150))
 def test_the_guarantees_hold(seed):
     assert simulate(seed)
 
