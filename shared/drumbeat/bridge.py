@@ -88,32 +88,21 @@ class _Errand(Generic[R]):
     """Work for the engine loop. Going through `run_coroutine_threadsafe` would add a twentieth to a small call."""
 
     def __init__(self, work: Coroutine[Any, Any, R], tell: Callable[[], object]) -> None:
-        self._work = work
         self._tell = tell
-        self._error: BaseException | None = None
         self._loop = ENGINE_THREAD.loop
-        self._loop.call_soon_threadsafe(self._begin)
+        self._loop.call_soon_threadsafe(self._begin, work)
 
     def result(self) -> R:
-        if self._error is not None:
-            raise self._error
-        return self._value
+        return self._task.result()
 
     def abandon(self) -> None:
-        self._loop.call_soon_threadsafe(self._cancel)
+        self._loop.call_soon_threadsafe(lambda: self._task.cancel())  # The task may not exist yet.
 
-    def _begin(self) -> None:
-        self._task = self._loop.create_task(self._run())
+    def _begin(self, work: Coroutine[Any, Any, R]) -> None:
+        self._task = self._loop.create_task(work)
+        self._task.add_done_callback(self._ended)
 
-    def _cancel(self) -> None:
-        self._task.cancel()
-        self._task.add_done_callback(lambda _: self._work.close())  # It may not have begun.
-
-    async def _run(self) -> None:
-        try:
-            self._value = await self._work
-        except BaseException as error:
-            self._error = error
+    def _ended(self, _: object) -> None:
         with suppress(RuntimeError):  # The caller's loop has closed.
             self._tell()
 

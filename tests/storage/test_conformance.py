@@ -13,6 +13,7 @@ from drumbeat.storage.azure import open_storage
 from drumbeat.storage.memory import MemoryStorage
 from drumbeat.storage.ports import MAX_BINARY, MAX_MESSAGE, WRITTEN, Refused, Rejected, Write
 from drumbeat.storage.reading import past, scan
+from drumbeat.times import moment
 
 WEEK = 7 * 24 * 3600
 
@@ -193,7 +194,7 @@ async def test_awkward_keys_stay_text(table, write, key):
 
 async def test_a_filter_can_go_by_when_a_row_was_written(table):
     await table.write("p", [Write("insert", "a")])
-    written = datetime.fromtimestamp((await table.get("p", "a")).timestamp, UTC)
+    written = moment((await table.get("p", "a")).timestamp)
     assert await keys(table, where=[(WRITTEN, "ge", written - timedelta(seconds=2))]) == ["a"]
     assert await keys(table, where=[(WRITTEN, "ge", written + timedelta(seconds=2))]) == []
 

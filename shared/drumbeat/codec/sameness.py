@@ -16,7 +16,7 @@ from drumbeat.codec.limits import field_names
 
 SECRETS = (Secret, SecretStr, SecretBytes)
 SIMPLE = frozenset({str, int, bool, float, bytes, type(None)})
-_NEITHER = repeat(object())  # For a field that is missing.
+_ABSENT = repeat(object())  # For a field that is missing.
 _BY_IDENTITY: Any = object.__eq__
 
 
@@ -84,11 +84,11 @@ def _in_model(names: tuple[str, ...], sent: Any, received: Any) -> Difference | 
         for part in ("__pydantic_private__", "__pydantic_extra__"):
             if found := difference(getattr(sent, part), getattr(received, part)):
                 return found
-    return _first(names, map(vars(sent).get, names, _NEITHER), map(vars(received).get, names, _NEITHER))
+    return _in_fields(names, sent, received)
 
 
 def _in_fields(names: tuple[str, ...], sent: Any, received: Any) -> Difference | None:
-    return _first(names, map(getattr, repeat(sent), names, _NEITHER), map(getattr, repeat(received), names, _NEITHER))
+    return _first(names, map(getattr, repeat(sent), names, _ABSENT), map(getattr, repeat(received), names, _ABSENT))
 
 
 def _in_sequence(sent: Any, received: Any) -> Difference | None:

@@ -43,7 +43,7 @@ def restore(values: list[Any], unset: Unset) -> None:
 
 
 def _owners(values: Iterable[Any], owners: _Owners) -> _Owners:
-    """For each field name, the models and dataclasses that have it, in an order that is the same in any process."""
+    """For each field name, the models and dataclasses that have it, ordered alike for equal values in any process."""
     for value in values:
         if (kind := type(value)) in _LEAVES:
             continue

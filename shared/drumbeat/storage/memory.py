@@ -28,6 +28,7 @@ from drumbeat.storage.ports import (
     Value,
     Write,
 )
+from drumbeat.times import moment
 
 R = TypeVar("R")
 
@@ -376,7 +377,7 @@ def _copy(row: Entity, select: Sequence[str] | None) -> Entity:
 
 def _holds(condition: Condition, row: Entity) -> bool:
     column, comparison, wanted = condition
-    value = datetime.fromtimestamp(row.timestamp, UTC) if column == WRITTEN else row.fields.get(column)
+    value = moment(row.timestamp) if column == WRITTEN else row.fields.get(column)
     return isinstance(value, type(wanted)) and _COMPARISONS[comparison](value, wanted)
 
 
