@@ -160,9 +160,7 @@ class _Verdict:
 
     def guarantee_5_each_occurrence_makes_one_job(self):
         fired = _by((i for i in self.infos.values() if i.name == "minutely"), lambda info: info.args["subject"])
-        # A declared schedule starts at the first tick that reaches storage.
-        too_new = 0 <= self.scenario.ended - self.scenario.world.first_tick_at < 70
-        assert fired["declared"] or too_new or not self.scenario.recurring, "the declared schedule never fired"
+        assert fired["declared"] or not self.scenario.recurring, "the declared schedule never fired"
         assert fired["put"] or (self.seen.schedule_put_at or math.inf) > self.scenario.ended - 130, "put never fired"
         for infos in filter(None, fired.values()):
             times = sorted(info.scheduled_for.timestamp() for info in infos)

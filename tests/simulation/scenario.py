@@ -114,7 +114,8 @@ class Scenario:
                 resumed = True
             elif any(worker.stalled_between(world.now - 65, world.now) for worker in self.serving("worker")):
                 continue
-            elif not audit.unfinished(world, judge.engine):
+            # A declared schedule starts at the first tick that reaches storage, and needs a minute more to fire.
+            elif world.now >= world.first_tick_at + 70 and not audit.unfinished(world, judge.engine):
                 return
         raise AssertionError(f"Guarantee 1: work is still unfinished: {audit.unfinished(world, judge.engine)[:3]}")
 
